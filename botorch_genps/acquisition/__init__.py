@@ -1,0 +1,1 @@
+"""What is worth trying: posterior draws and confidence bounds, as functions of X."""

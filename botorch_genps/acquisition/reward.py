@@ -1,0 +1,161 @@
+"""From outcomes to one number to maximize: objectives, constraints and failures."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from botorch.utils.multi_objective.hypervolume import infer_reference_point
+from botorch.utils.multi_objective.pareto import is_non_dominated
+from botorch.utils.sampling import sample_hypersphere
+from torch import Tensor
+
+from ..designs.space import evenly
+from ..models.manifold_gp import fit_manifold_gp
+from ..priors.base import Prior
+from .draws import Draws, Function, draw_functions
+
+_DIRECTIONS = 128
+_VIOLATION_SLOPE, _VIOLATION_STEP = 4.0, 10.0  # In units of the objective's spread.
+
+
+@dataclass(frozen=True)
+class Reward:
+    """q functions to maximize, one for each candidate.
+
+    `function` maps `q x n x d` designs to `q x n` values, each function on its own designs, or
+    `n x d` designs to `q x n` values, every function on them all.
+    """
+
+    function: Function
+    q: int
+    differentiable: bool
+
+
+@dataclass(frozen=True)
+class Goal:
+    """What the user wants of the outcomes, in BoTorch's terms."""
+
+    objective: Callable[..., Tensor] | None = None
+    constraints: Sequence[Callable[[Tensor], Tensor]] | None = None
+    posterior_transform: Any = None
+    ref_point: Any = None
+    maximize: bool = True
+
+    def split(self, Y: Tensor, X: Tensor) -> tuple[Tensor, Tensor]:
+        """`q x n x k` objectives, and `q x n x c` constraints that are met where <= 0."""
+        X = X.expand(len(Y), -1, -1)
+        if self.posterior_transform is not None:
+            Y = self.posterior_transform.evaluate(Y=Y, X=X).reshape(*Y.shape[:2], -1)
+        if self.objective is None and self.constraints and Y.shape[-1] > 1:
+            raise ValueError(
+                f"The model has {Y.shape[-1]} outputs and there are constraints, so objective "
+                "must say what to maximize, such as GenericMCObjective(lambda Y, X: Y[..., 0])."
+            )
+        values = Y if self.objective is None else self.objective(Y, X=X)
+        slacks = [constraint(Y) for constraint in self.constraints or ()]
+        if values.shape[:2] != Y.shape[:2] or any(s.shape != Y.shape[:2] for s in slacks):
+            raise ValueError("objective and constraints must map ... x n x m outcomes to ... x n.")
+        values = values.reshape(*Y.shape[:2], -1)
+        return (values if self.maximize else -values), (
+            torch.stack(slacks, dim=-1) if slacks else Y[..., :0]
+        )
+
+
+def _spread(values: Tensor) -> Tensor:
+    spread = values.std(1, correction=0, keepdim=True)
+    return spread.where(spread > 0, 1.0)
+
+
+def _hypervolume_gain(reference: Tensor, known: Tensor, ref_point: Any) -> Function:
+    """Each draw's gain in hypervolume over the `known` outcomes, in its own sector of the front.
+
+    The hypervolume is the mean, over directions w, of the front's reach min_j (y_j / w_j) to
+    the power k (Golovin and Zhang, 2020). Dividing the directions among the draws spreads a batch.
+    """
+    q, _, k = reference.shape
+    typical = reference.mean(0)
+    if ref_point is None:
+        origin = infer_reference_point(typical[is_non_dominated(typical)])
+    else:
+        origin = torch.as_tensor(ref_point).to(reference)
+        if origin.shape != (k,):
+            raise ValueError(f"ref_point must have one value for each of the {k} objectives.")
+        origin = origin.where(origin.isfinite(), typical.amin(0))
+    scale = (typical.amax(0) - origin).maximum(0.1 * _spread(reference).mean((0, 1)))
+    count = -(-_DIRECTIONS // q) * q
+    seed = int(torch.randint(2**31, ()))
+    directions = sample_hypersphere(k, count, qmc=True, seed=seed).abs().clamp_min(1e-3).to(scale)
+    directions = directions[directions[:, 0].argsort()].view(q, 1, -1, k)
+
+    def reach(values: Tensor) -> Tensor:
+        return (((values - origin) / scale)[..., None, :] / directions).amin(-1)
+
+    front = torch.cat([reach(known), torch.zeros_like(directions[..., 0])], dim=1).amax(1, True)
+
+    def gain(values: Tensor) -> Tensor:
+        reached = reach(values)
+        volume = (reached.maximum(front) ** k - front**k).mean(-1)
+        # The second term leads towards the front from where nothing is gained yet.
+        return volume + 0.02 * (reached - front).amax(-1)
+
+    return gain
+
+
+def build_reward(draws: Draws, goal: Goal, reference: Tensor, known: Tensor) -> Reward:
+    """Rewards that rank any feasible design above any infeasible one.
+
+    Args:
+        reference: Typical designs, which set the scales.
+        known: Measured and pending designs, whose Pareto front a candidate should improve.
+    """
+
+    def outcomes(X: Tensor) -> tuple[Tensor, Tensor]:
+        return goal.split(draws.function(X), X)
+
+    values, slacks = outcomes(torch.cat([known, reference]))
+    scalarize: Function = lambda objectives: objectives[..., 0]  # noqa: E731
+    if values.shape[-1] > 1:
+        feasible = (slacks <= 0).all(-1, keepdim=True)
+        front = values.where(feasible, -torch.inf)[:, : len(known)]
+        ref_point = goal.ref_point
+        if ref_point is not None and not goal.maximize:
+            ref_point = -torch.as_tensor(ref_point)
+        scalarize = _hypervolume_gain(values, front, ref_point)
+    penalty, slack_scale = _spread(scalarize(values)), _spread(slacks) if slacks.numel() else None
+
+    def reward(X: Tensor) -> Tensor:
+        objectives, slacks = outcomes(X)
+        if slack_scale is None:
+            return scalarize(objectives)
+        violation = (slacks / slack_scale).relu().sum(-1)
+        cost = _VIOLATION_SLOPE * violation + _VIOLATION_STEP * (violation > 0)
+        return scalarize(objectives) - penalty * cost
+
+    return Reward(reward, len(values), draws.differentiable)
+
+
+def avoiding_failures(
+    reward: Reward, prior: Prior, failed: Tensor, succeeded: Tensor, reference: Tensor
+) -> Reward:
+    """The reward that is expected if a design may fail, and a failure is worth the worst.
+
+    The chance of failure is a GP's fit to the record, so scattered accidents are treated as
+    noise and a cluster as a region. It also rises to one right beside each failure.
+    """
+    space = prior._space
+    X = torch.cat([failed, succeeded if len(succeeded) else evenly(reference, 32)]).to(space.rows)
+    record = (torch.arange(len(X)) < len(failed)).to(X)
+    trend = draw_functions(fit_manifold_gp(prior, X, record), 1, 0.0, X).function
+    centres = space.encoding.encode(X[: len(failed)], gaps=False)
+    worst = reward.function(reference).amin(-1, keepdim=True)
+
+    def expected(X: Tensor) -> Tensor:
+        flat = X.reshape(-1, X.shape[-1]).to(centres)
+        offsets = space.encoding.encode(flat, gaps=False)[:, None] - centres
+        beside = (-offsets.square().sum(-1).amin(-1) / (0.5 * space.spacing**2)).exp()
+        chance = (2 * trend(flat)[0, :, 0] - record.mean()).maximum(beside).clamp(0, 1)
+        value = reward.function(X)
+        return torch.lerp(value, worst.minimum(value), chance.view(X.shape[:-1]).to(value))
+
+    return Reward(expected, reward.q, reward.differentiable)

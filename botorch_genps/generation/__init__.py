@@ -1,0 +1,1 @@
+"""A prior and a function of X give candidates."""

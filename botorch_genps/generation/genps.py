@@ -1,0 +1,132 @@
+"""Generative posterior sampling."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from botorch.acquisition.objective import PosteriorTransform
+from botorch.models.model import Model
+from torch import Tensor
+
+from .._utils import check_count, derive_seed, seeded
+from ..acquisition.draws import draw_functions
+from ..acquisition.reward import Goal, build_reward
+from ..designs.conditions import LinearConstraints
+from ..designs.space import evenly
+from ..priors.base import Prior, check_prior
+from ..priors.denoising import DenoisingPrior
+from ..priors.screening import Cost, Validity, check_callable
+from .guidance import check_guidance
+from .options import SearchOptions
+from .request import Request
+
+
+class GenPS:
+    """Thompson sampling over the designs of any generative model.
+
+    Each candidate maximizes one function drawn from the model's posterior, over the designs
+    that the prior can generate and that obey every rule.
+
+    Args:
+        prior: What a valid design looks like.
+        validity: Maps `n x d` designs to `n` booleans. It need not be differentiable.
+        seed: Makes the sequence of calls repeatable. The global random state is not used.
+        cost: Maps `n x d` designs to `n` penalties, which must not exceed `tolerance`.
+        options: `guidance`, `oracle`, `sampler`, `num_samples`, `refinements`, `use_table`,
+            `exploration`, `max_distance`, `tolerance`, `least_costly`; see docs/choosing.md.
+    """
+
+    def __init__(
+        self,
+        prior: Prior,
+        validity: Validity | None = None,
+        seed: int | None = None,
+        *,
+        cost: Cost | None = None,
+        **options: Any,
+    ) -> None:
+        check_prior(prior)
+        check_callable("validity", validity)
+        check_callable("cost", cost)
+        self.prior, self.validity, self.cost = prior, validity, cost
+        self._options = SearchOptions.of(options)
+        check_guidance(prior, self._options)
+        self._seed, self._calls = derive_seed(seed), 0
+
+    def __call__(
+        self,
+        model: Model,
+        q: int = 1,
+        *,
+        X_pending: Tensor | None = None,
+        X_avoid: Tensor | None = None,
+        X_failed: Tensor | None = None,
+        objective: Callable[..., Tensor] | None = None,
+        constraints: Sequence[Callable[[Tensor], Tensor]] | None = None,
+        posterior_transform: PosteriorTransform | None = None,
+        ref_point: Tensor | Sequence[float] | None = None,
+        maximize: bool = True,
+        bounds: Tensor | None = None,
+        inequality_constraints: LinearConstraints | None = None,
+        equality_constraints: LinearConstraints | None = None,
+        fixed_features: Mapping[Any, Any] | None = None,
+    ) -> Tensor:
+        """Generate `q x d` distinct candidates, from `q` posterior draws in one pass.
+
+        Args:
+            model: Any BoTorch model of designs in the user's units.
+            X_pending, X_avoid: Designs that no candidate may copy.
+            X_failed: Designs whose experiment failed. Candidates keep away from them.
+            objective: A BoTorch objective. With several values, or with none and a model of
+                several outputs, the candidates spread along the Pareto front.
+            constraints: Functions of the outcomes, met where they are at most zero.
+            ref_point: The worst acceptable value of each of several objectives.
+            maximize: False minimizes every objective.
+            bounds, inequality_constraints, equality_constraints, fixed_features: As in
+                `optimize_acqf`.
+
+        Raises:
+            NoCandidateError: If fewer than `q` designs obey every rule.
+        """
+        if not isinstance(model, Model):
+            raise TypeError(f"model must be a BoTorch Model, got {type(model).__name__}.")
+        check_count("q", q)
+        request = Request(
+            self.prior,
+            model,
+            self._options,
+            self.validity,
+            self.cost,
+            X_pending=X_pending,
+            X_avoid=X_avoid,
+            X_failed=X_failed,
+            bounds=bounds,
+            inequality_constraints=inequality_constraints,
+            equality_constraints=equality_constraints,
+            fixed_features=fixed_features,
+        )
+        goal = Goal(objective, constraints, posterior_transform, ref_point, maximize)
+        known = torch.cat([request.measured, request.pending]).to(request.like)
+        anchors = torch.cat([known[-64:], evenly(request.reference, 96)])
+        with seeded(self._seed, self._calls), torch.no_grad():
+            draws = draw_functions(model, q, self._options.exploration, anchors)
+            candidates = request.solve(build_reward(draws, goal, request.reference, known))
+        self._calls += 1
+        return candidates
+
+
+class DiffPS(GenPS):
+    """GenPS with a diffusion prior, whose reverse process each posterior draw guides.
+
+    Example:
+        >>> prior = DiffusionPrior.fit(designs, seed=0)  # doctest: +SKIP
+        >>> generator = DiffPS(prior, validity=is_valid, seed=0)  # doctest: +SKIP
+        >>> X = generator(fit_manifold_gp(prior, train_X, train_Y), q=4)  # doctest: +SKIP
+    """
+
+    def __init__(
+        self, prior: Prior, validity: Validity | None = None, seed: int | None = None, **kwargs: Any
+    ) -> None:
+        super().__init__(prior, validity, seed, **kwargs)
+        if not isinstance(prior, DenoisingPrior):
+            raise TypeError(f"DiffPS guides a DiffusionPrior. For a {type(prior).__name__}, use GenPS.")

@@ -1,0 +1,135 @@
+"""Choose a linear model's features, outcome scale and bounds from data, by evidence."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from ..designs.space import evenly
+from .features import RandomFourierFeatures
+
+FeatureMap = Callable[[Tensor], Tensor]
+
+MOST_ROWS = 256
+_NUM_FEATURES = 256
+_LENGTHSCALES = [2 ** (k / 2) for k in range(-6, 5)]  # Relative to the inputs' total spread.
+_NOISE_RATIOS = [10 ** (k / 2) for k in range(-10, 2)]  # Noise variance over signal variance.
+_SOFTNESS = (1.0, 0.2, 0.04, 0.008)
+_PRICE_OF_WARPING = 3.0  # In log evidence.
+
+
+@dataclass(frozen=True)
+class Warp:
+    """An increasing map from the user's outcomes to the model's.
+
+    With `side` 1, outcomes below `anchor` are compressed by a logarithm; with -1, those above;
+    with 0, none. The result is then standardized.
+    """
+
+    side: int = 0
+    anchor: float = 0.0
+    softness: float = 1.0
+    mean: float = 0.0
+    scale: float = 1.0
+
+    def __call__(self, y: Tensor) -> Tensor:
+        if self.side:
+            depth = self.side * (self.anchor - y) / self.softness
+            y = -self.side * (depth.relu().log1p() + depth.clamp_max(0))
+        return (y - self.mean) / self.scale
+
+    def inverse(self, t: Tensor) -> Tensor:
+        t = t * self.scale + self.mean
+        if not self.side:
+            return t
+        depth = -self.side * t
+        depth = depth.where(depth < 0, depth.clamp(0, 50).expm1())
+        return self.anchor - self.side * self.softness * depth
+
+    def log_slope(self, y: Tensor) -> Tensor:
+        stretch = self.softness + (self.side * (self.anchor - y)).relu()
+        return -(stretch * self.scale).log()
+
+    def standardized(self, y: Tensor) -> "Warp":
+        t = self(y)
+        spread = float(t.std(correction=0))
+        return replace(self, mean=float(t.mean()), scale=spread or abs(float(t.mean())) or 1.0)
+
+
+@dataclass(frozen=True)
+class Rescaled:
+    """A feature map on standardized inputs, scaled to unit size, with a constant appended."""
+
+    features: FeatureMap
+    centre: Tensor
+    spread: Tensor
+    size: float = 1.0
+
+    def __call__(self, X: Tensor) -> Tensor:
+        features = self.features((X - self.centre.to(X)) / self.spread.to(X)) / self.size
+        return torch.cat([features, torch.ones_like(features[..., :1])], dim=-1)
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """`noise` and `signal` are standard deviations of the warped noise and of each weight."""
+
+    features: Rescaled
+    warp: Warp
+    noise: float
+    signal: float
+
+
+def _feature_maps(X: Tensor, given: FeatureMap | None, scaled: bool) -> Iterator[tuple[Rescaled, float]]:
+    """Candidate maps, with their log prior probabilities."""
+    zero, one = X.new_zeros(()), X.new_ones(())
+    if given is not None:
+        size = float(given(X).square().sum(-1).mean().sqrt()) if len(X) else 1.0
+        yield Rescaled(given, zero, one, size or 1.0), 0.0
+        return
+    centre, spread = (X.mean(0), X.std(0, correction=0)) if len(X) else (zero, one)
+    if scaled:
+        spread = spread.square().mean().sqrt()
+    spread = spread.where(spread > 1e-12 * centre.abs(), centre.abs().where(centre != 0, 1.0))
+    fourier = RandomFourierFeatures(X.shape[-1], _NUM_FEATURES, X.shape[-1] ** 0.5, seed=0)
+    for lengthscale in _LENGTHSCALES:
+        yield Rescaled(fourier, centre, spread * lengthscale), -math.log(lengthscale / 0.7) ** 2
+
+
+def _warps(y: Tensor, nonlinear: bool) -> Iterator[Warp]:
+    yield Warp().standardized(y) if len(y) else Warp()
+    for side in (1, -1) if nonlinear and len(y) >= 4 else ():
+        anchor = side * float((side * y).max())
+        if gap := abs(anchor - float(y.quantile(0.5))):
+            yield from (Warp(side, anchor, share * gap).standardized(y) for share in _SOFTNESS)
+
+
+def calibrate(
+    X: Tensor, y: Tensor, features: FeatureMap | None, *, scaled: bool, nonlinear: bool
+) -> Calibration:
+    """The Bayesian linear model that explains `n x d` inputs and `n` outcomes best.
+
+    Args:
+        features: The user's map. If None, random Fourier features of the best lengthscale.
+        scaled: Whether the columns of X are already on a common scale.
+        nonlinear: Whether a heavy tail of the outcomes may be compressed.
+    """
+    X, y = evenly(X, MOST_ROWS), evenly(y, MOST_ROWS)
+    warps, ratios, n = list(_warps(y, nonlinear)), y.new_tensor(_NOISE_RATIOS), len(y)
+    targets = torch.stack([warp(y) for warp in warps])
+    jacobians = torch.stack([w.log_slope(y).sum() - _PRICE_OF_WARPING * abs(w.side) for w in warps])
+    fits = []
+    for candidate, log_prior in _feature_maps(X, features, scaled):
+        phi = candidate(X).double()
+        spectrum, vectors = torch.linalg.eigh(phi @ phi.T)
+        variances = spectrum.relu() + ratios[:, None]
+        signal = ((targets @ vectors).square() @ variances.reciprocal().T + 1) / (n + 1)
+        evidence = jacobians[:, None] - ((n + 1) * signal.log() + variances.log().sum(-1)) / 2
+        evidence = evidence + log_prior - (ratios.log() + 6).square() / 32
+        i, j = divmod(int(evidence.argmax()), len(ratios))
+        scale = float(signal[i, j].sqrt())
+        fit = Calibration(candidate, warps[i], scale * _NOISE_RATIOS[j] ** 0.5, scale)
+        fits.append((float(evidence[i, j]), fit))
+    return max(fits, key=lambda fit: fit[0])[1]

@@ -1,0 +1,1 @@
+"""What a valid design looks like: generative models of a table."""

@@ -1,0 +1,103 @@
+"""Priors that are defined by a denoiser, and so can be guided and conditioned."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ..designs.conditions import Conditions
+from .base import Prior
+from .conditioning import Projection
+from .samplers import Denoise, Sampler, geometric_levels, multistep
+
+LAST_LEVEL = 0.06  # Latent coordinates have a mean variance of one.
+SETTLING_LEVEL = 0.12
+_STEPS_PER_E_FOLD = 2.4
+
+
+@dataclass(frozen=True)
+class Steering:
+    """How a run of the reverse process departs from plain sampling.
+
+    Args:
+        guided: Replaces the prior's denoiser until the last passes.
+    """
+
+    guided: Denoise | None = None
+    projection: Callable[[Tensor, float], Tensor] | None = None
+    sampler: Sampler = multistep
+
+
+class DenoisingPrior(Prior):
+    """A prior whose states are the table's latent coordinates."""
+
+    _tolerance: float
+
+    @abstractmethod
+    def _denoise(self, z: Tensor, sigma: float) -> Tensor:
+        """E[z0 | z0 + sigma * noise = z], for float32 `... x r` points."""
+
+    @property
+    def _first_level(self) -> float:
+        return 3 * float(self._space.variance[0]) ** 0.5
+
+    def _noise(self, n: int) -> Tensor:
+        spread = (self._space.variance + self._first_level**2).sqrt().float()
+        return torch.randn(n, len(spread), device=spread.device) * spread
+
+    def _reverse(self, z: Tensor, sigma: float, steering: Steering) -> Tensor:
+        """Run the reverse process from noise level `sigma`, and end on a denoised estimate."""
+        guided = steering.guided or self._denoise
+        project = steering.projection or (lambda estimate, _: estimate)
+        steps = 2 + int(_STEPS_PER_E_FOLD * torch.tensor(sigma / LAST_LEVEL).log().clamp_min(0))
+        levels = geometric_levels(sigma, min(LAST_LEVEL, sigma / 2), steps)
+        z = steering.sampler(lambda z, level: project(guided(z, level), level), z, levels)
+        # Unguided passes take back whatever guidance gained by leaving the manifold.
+        for _ in range(6 if steering.projection else 2):
+            z = project(self._denoise(z, SETTLING_LEVEL), SETTLING_LEVEL)
+        return z
+
+    def _generate(self, n: int, steering: Steering) -> Tensor:
+        z = self._reverse(self._noise(n), self._first_level, steering)
+        if steering.projection:  # A second pass lets the free columns catch up.
+            z = self._regenerate(z, 0.25, steering)
+        return z
+
+    def _regenerate(self, z: Tensor, scale: float, steering: Steering) -> Tensor:
+        sigma = scale * self._first_level / 3
+        return self._reverse(z + sigma * torch.randn_like(z), sigma, steering)
+
+    def _projection(self, conditions: Conditions) -> Projection | None:
+        return Projection(self._space, conditions) if conditions.given else None
+
+    def propose(self, n: int) -> Tensor:
+        return self._generate(n, Steering())
+
+    def perturb(self, states: Tensor, scale: float) -> Tensor:
+        return self._regenerate(states, scale, Steering())
+
+    def decode(self, states: Tensor) -> Tensor:
+        return self._space.decode(states)
+
+    def _encode(self, X: Tensor) -> Tensor:
+        return self._space.encode(X).float()
+
+    def _propose_under(self, n: int, conditions: Conditions) -> Tensor:
+        return self._generate(n, Steering(projection=self._projection(conditions)))
+
+    def _distance(self, z: Tensor) -> Tensor:
+        """How far the denoiser moves each point: about its distance from the manifold."""
+        return (self._denoise(z, SETTLING_LEVEL) - z).norm(dim=-1)
+
+    def _calibrate(self, held_out: Tensor) -> None:
+        """Call a point on the manifold if it is as near as nearly all unseen rows are."""
+        with torch.no_grad():
+            typical = float(self._distance(held_out).quantile(0.95))
+        self._tolerance = max(typical, 0.15 * SETTLING_LEVEL)
+
+    def _supports(self, proposed: Tensor, adjusted: Tensor) -> Tensor:
+        z = self._encode(adjusted)
+        outside = (self._space.encoding.encode(adjusted) - self._space.features(z)).norm(dim=-1)
+        return self._distance(z) + outside <= self._tolerance
