@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 import torch
@@ -24,7 +25,7 @@ _CHUNK = 256
 
 @dataclass(frozen=True)
 class Draws:
-    """q functions. `n x d` or `q x n x d` designs give `q x n x m` outcomes."""
+    """k x q functions. `n x d` or `q x n x d` designs give `k x q x n x m` outcomes."""
 
     function: Function
     differentiable: bool
@@ -36,7 +37,7 @@ def _matern(A: Tensor, B: Tensor) -> Tensor:
     return (1 + r + r.square() / 3) * (-r).exp()
 
 
-def _manifold_paths(model: ManifoldGP, q: int, spread: float) -> Function:
+def _manifold_paths(model: ManifoldGP, shape: torch.Size) -> Function:
     """Matheron's rule for the manifold GP, without GPyTorch's overhead in the sampler's loop."""
     lengthscale = model.covar_module.base_kernel.lengthscale.double()
     signal, mean = float(model.covar_module.outputscale), float(model.mean_module.constant)
@@ -48,19 +49,20 @@ def _manifold_paths(model: ManifoldGP, q: int, spread: float) -> Function:
     chi = torch.randn(5, _FOURIER_FEATURES, **like).square().mean(0).sqrt()
     frequencies = torch.randn(U.shape[-1], _FOURIER_FEATURES, **like) / chi
     phases = 2 * math.pi * torch.rand(_FOURIER_FEATURES, **like)
-    weights = torch.randn(q, _FOURIER_FEATURES, **like) * math.sqrt(2 * signal / _FOURIER_FEATURES)
+    weights = math.sqrt(2 * signal / _FOURIER_FEATURES) * torch.randn(*shape, len(phases), **like)
 
     def combine(basis: Tensor, coefficients: Tensor) -> Tensor:
         if basis.ndim == 2:
             return coefficients @ basis.T
-        return (basis @ coefficients[..., None])[..., 0]
+        return (coefficients.transpose(0, 1) @ basis.mT).transpose(0, 1)
 
     def prior(u: Tensor) -> Tensor:
-        return spread * combine((u.float() @ frequencies + phases).cos(), weights).double()
+        return combine((u.float() @ frequencies + phases).cos(), weights).double()
 
-    errors = spread * noise.sqrt() * torch.randn(q, len(U), dtype=U.dtype, device=U.device)
+    errors = noise.sqrt() * torch.randn(*shape, len(U), dtype=U.dtype, device=U.device)
     root = psd_safe_cholesky(signal * _matern(U, U) + noise.expand(len(U)).diag())
-    update = signal * torch.cholesky_solve((model.train_targets - mean - prior(U) - errors).T, root).T
+    residuals = (model.train_targets - mean - prior(U) - errors).flatten(0, 1)
+    update = signal * torch.cholesky_solve(residuals.T, root).T.unflatten(0, shape)
 
     def paths(X: Tensor) -> Tensor:
         u = model.input_transform.transform(X) / lengthscale
@@ -69,13 +71,9 @@ def _manifold_paths(model: ManifoldGP, q: int, spread: float) -> Function:
     return paths
 
 
-def _mean(model: Model, X: Tensor) -> Tensor:
-    return model.posterior(X.unsqueeze(-2)).mean.squeeze(-2)
-
-
-def _anchored(model: Model, q: int, anchors: Tensor) -> Callable[[Tensor], Tensor]:
+def _anchored(model: Model, shape: torch.Size, anchors: Tensor) -> Function:
     """A joint sample at the anchors, extended elsewhere by its conditional mean."""
-    m, count = model.num_outputs, len(anchors)
+    m, count, q = model.num_outputs, len(anchors), shape.numel()
     noise = torch.randn(q, count * m, 1).to(anchors)
     members = torch.rand(q)
 
@@ -104,46 +102,38 @@ def _anchored(model: Model, q: int, anchors: Tensor) -> Callable[[Tensor], Tenso
     def function(X: Tensor) -> Tensor:
         values = torch.cat([evaluate(c) for c in X.reshape(-1, X.shape[-1]).split(_CHUNK)], dim=1)
         if X.ndim == 2:
-            return values
-        return values.view(q, q, -1, m)[torch.arange(q), torch.arange(q)]
+            return values.unflatten(0, shape)
+        own = torch.arange(len(X))
+        return values.view(*shape, len(X), -1, m)[:, own, own]
 
     return function
 
 
-def draw_functions(model: Model, q: int, spread: float, anchors: Tensor) -> Draws:
-    """Draw `q` functions from the posterior.
+def draw_functions(model: Model, shape: torch.Size, anchors: Tensor) -> Draws:
+    """Draw `k x q` functions from the posterior.
 
     Args:
-        spread: Scales each draw's departure from the posterior mean; 1 leaves it exact.
-        anchors: `k x d` designs at which draws are exact for a model that has no sample paths.
+        anchors: Designs at which draws are exact for a model that has no sample paths.
     """
     model.eval()
     if isinstance(model, ModelList):
-        parts = [draw_functions(part, q, spread, anchors) for part in model.models]
+        parts = [draw_functions(part, shape, anchors) for part in model.models]
         return Draws(
             lambda X: torch.cat([part.function(X) for part in parts], dim=-1),
             all(part.differentiable for part in parts),
         )
     if isinstance(model, LinearModel):
-        return Draws(model._draw(torch.Size([q]), spread), True)
+        return Draws(model._draw(shape), True)
     if isinstance(model, ManifoldGP):
-        return Draws(_manifold_paths(model, q, spread), True)
+        return Draws(_manifold_paths(model, shape), True)
     if isinstance(model, DeterministicModel):
         differentiable = has_gradient(model, anchors[:1])
-        return Draws(lambda X: model.posterior(X).mean.expand(q, -1, -1), differentiable)
-    try:
-        if model._is_ensemble:
-            raise NotImplementedError
-        paths = get_matheron_path_model(model, torch.Size([q]))
-        draws = Draws(lambda X: paths(X.expand(q, -1, -1)), True)
-    except NotImplementedError:
-        draws = Draws(_anchored(model, q, anchors), False)
-    if spread == 1 or model._is_ensemble:
-        return draws
-    return Draws(
-        lambda X: torch.lerp(_mean(model, X), draws.function(X), spread),
-        draws.differentiable,
-    )
+        return Draws(lambda X: model.posterior(X).mean.expand(*shape, -1, -1), differentiable)
+    if not model._is_ensemble:
+        with suppress(NotImplementedError):
+            paths = get_matheron_path_model(model, shape)
+            return Draws(lambda X: paths(X.reshape(1, -1, *X.shape[-2:])), True)
+    return Draws(_anchored(model, shape, anchors), False)
 
 
 @torch.enable_grad()

@@ -15,6 +15,8 @@ from ..models.manifold_gp import fit_manifold_gp
 from ..priors.base import Prior
 from .draws import Draws, Function, draw_functions
 
+from botorch.utils.safe_math import logmeanexp, log_fatplus
+MODE='ei'
 _DIRECTIONS = 128
 _VIOLATION_SLOPE, _VIOLATION_STEP = 4.0, 10.0  # In units of the objective's spread.
 
@@ -43,27 +45,27 @@ class Goal:
     maximize: bool = True
 
     def split(self, Y: Tensor, X: Tensor) -> tuple[Tensor, Tensor]:
-        """`q x n x k` objectives, and `q x n x c` constraints that are met where <= 0."""
-        X = X.expand(len(Y), -1, -1)
+        """`... x n x o` objectives, and `... x n x c` constraints that are met where <= 0."""
+        shape = Y.shape[:-1]
+        X = X.expand(*shape, -1)
         if self.posterior_transform is not None:
-            Y = self.posterior_transform.evaluate(Y=Y, X=X).reshape(*Y.shape[:2], -1)
+            Y = self.posterior_transform.evaluate(Y=Y, X=X).reshape(*shape, -1)
         if self.objective is None and self.constraints and Y.shape[-1] > 1:
             raise ValueError(
                 f"The model has {Y.shape[-1]} outputs and there are constraints, so objective "
                 "must say what to maximize, such as GenericMCObjective(lambda Y, X: Y[..., 0])."
             )
-        values = Y if self.objective is None else self.objective(Y, X=X)
+        values = Y if self.objective is None else self.objective(Y, X=X[0])
         slacks = [constraint(Y) for constraint in self.constraints or ()]
-        if values.shape[:2] != Y.shape[:2] or any(s.shape != Y.shape[:2] for s in slacks):
+        if values.shape[: len(shape)] != shape or any(s.shape != shape for s in slacks):
             raise ValueError("objective and constraints must map ... x n x m outcomes to ... x n.")
-        values = values.reshape(*Y.shape[:2], -1)
-        return (values if self.maximize else -values), (
-            torch.stack(slacks, dim=-1) if slacks else Y[..., :0]
-        )
+        values = values.reshape(*shape, -1) * (1 if self.maximize else -1)
+        return values, torch.stack(slacks, dim=-1) if slacks else Y[..., :0]
 
 
 def _spread(values: Tensor) -> Tensor:
-    spread = values.std(1, correction=0, keepdim=True)
+    """Of `k x q x n x ...` values over the n designs, averaged over the draws."""
+    spread = values.std(2, correction=0).mean((0, 1))
     return spread.where(spread > 0, 1.0)
 
 
@@ -73,8 +75,8 @@ def _hypervolume_gain(reference: Tensor, known: Tensor, ref_point: Any) -> Funct
     The hypervolume is the mean, over directions w, of the front's reach min_j (y_j / w_j) to
     the power k (Golovin and Zhang, 2020). Dividing the directions among the draws spreads a batch.
     """
-    q, _, k = reference.shape
-    typical = reference.mean(0)
+    _, q, _, k = reference.shape
+    typical = reference.mean((0, 1))
     if ref_point is None:
         origin = infer_reference_point(typical[is_non_dominated(typical)])
     else:
@@ -82,7 +84,7 @@ def _hypervolume_gain(reference: Tensor, known: Tensor, ref_point: Any) -> Funct
         if origin.shape != (k,):
             raise ValueError(f"ref_point must have one value for each of the {k} objectives.")
         origin = origin.where(origin.isfinite(), typical.amin(0))
-    scale = (typical.amax(0) - origin).maximum(0.1 * _spread(reference).mean((0, 1)))
+    scale = (typical.amax(0) - origin).maximum(0.1 * _spread(reference))
     count = -(-_DIRECTIONS // q) * q
     seed = int(torch.randint(2**31, ()))
     directions = sample_hypersphere(k, count, qmc=True, seed=seed).abs().clamp_min(1e-3).to(scale)
@@ -91,7 +93,8 @@ def _hypervolume_gain(reference: Tensor, known: Tensor, ref_point: Any) -> Funct
     def reach(values: Tensor) -> Tensor:
         return (((values - origin) / scale)[..., None, :] / directions).amin(-1)
 
-    front = torch.cat([reach(known), torch.zeros_like(directions[..., 0])], dim=1).amax(1, True)
+    at_origin = origin.expand_as(reference[..., :1, :])
+    front = reach(torch.cat([known, at_origin], dim=-2)).amax(-2, keepdim=True)
 
     def gain(values: Tensor) -> Tensor:
         reached = reach(values)
@@ -117,22 +120,32 @@ def build_reward(draws: Draws, goal: Goal, reference: Tensor, known: Tensor) -> 
     scalarize: Function = lambda objectives: objectives[..., 0]  # noqa: E731
     if values.shape[-1] > 1:
         feasible = (slacks <= 0).all(-1, keepdim=True)
-        front = values.where(feasible, -torch.inf)[:, : len(known)]
+        front = values.where(feasible, -torch.inf)[..., : len(known), :]
         ref_point = goal.ref_point
         if ref_point is not None and not goal.maximize:
             ref_point = -torch.as_tensor(ref_point)
         scalarize = _hypervolume_gain(values, front, ref_point)
     penalty, slack_scale = _spread(scalarize(values)), _spread(slacks) if slacks.numel() else None
 
-    def reward(X: Tensor) -> Tensor:
-        objectives, slacks = outcomes(X)
+    def combine(objectives: Tensor, slacks: Tensor) -> Tensor:
         if slack_scale is None:
             return scalarize(objectives)
         violation = (slacks / slack_scale).relu().sum(-1)
         cost = _VIOLATION_SLOPE * violation + _VIOLATION_STEP * (violation > 0)
         return scalarize(objectives) - penalty * cost
 
-    return Reward(reward, len(values), draws.differentiable)
+    scores = combine(values, slacks)
+    base = scores[..., : len(known)].amax(-1, keepdim=True)
+
+    def reward(X: Tensor) -> Tensor:
+        s = combine(*outcomes(X))
+        if len(s) == 1:
+            return s[0]
+        if MODE == "ei":
+            return logmeanexp(log_fatplus((s - base) / penalty, tau=0.03), dim=0)
+        return (s - base).topk(max(1, len(s) // MODE), dim=0).values.mean(0)
+
+    return Reward(reward, values.shape[1], draws.differentiable)
 
 
 def avoiding_failures(
@@ -146,7 +159,7 @@ def avoiding_failures(
     space = prior._space
     X = torch.cat([failed, succeeded if len(succeeded) else evenly(reference, 32)]).to(space.rows)
     record = (torch.arange(len(X)) < len(failed)).to(X)
-    trend = draw_functions(fit_manifold_gp(prior, X, record), 1, 0.0, X).function
+    trend = draw_functions(fit_manifold_gp(prior, X, record), torch.Size([32, 1]), X).function
     centres = space.encoding.encode(X[: len(failed)], gaps=False)
     worst = reward.function(reference).amin(-1, keepdim=True)
 
@@ -154,7 +167,7 @@ def avoiding_failures(
         flat = X.reshape(-1, X.shape[-1]).to(centres)
         offsets = space.encoding.encode(flat, gaps=False)[:, None] - centres
         beside = (-offsets.square().sum(-1).amin(-1) / (0.5 * space.spacing**2)).exp()
-        chance = (2 * trend(flat)[0, :, 0] - record.mean()).maximum(beside).clamp(0, 1)
+        chance = (2 * trend(flat).mean(0)[0, :, 0] - record.mean()).maximum(beside).clamp(0, 1)
         value = reward.function(X)
         return torch.lerp(value, worst.minimum(value), chance.view(X.shape[:-1]).to(value))
 

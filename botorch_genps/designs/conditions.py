@@ -42,6 +42,7 @@ class Conditions:
 
     Args:
         dtype: The precision of the designs that the user will receive.
+        levels: For some columns, the only values allowed.
     """
 
     def __init__(
@@ -53,6 +54,7 @@ class Conditions:
         inequality_constraints: LinearConstraints | None = None,
         equality_constraints: LinearConstraints | None = None,
         fixed_features: Mapping[Any, Any] | None = None,
+        levels: Mapping[int, Sequence[float]] | None = None,
     ) -> None:
         self.schema, self.dtype = schema, dtype
         self.lower, self.upper = schema.bounds.clone()
@@ -62,13 +64,16 @@ class Conditions:
             self._narrow(torch.as_tensor(bounds, dtype=torch.float64).cpu())
         for key, value in (fixed_features or {}).items():
             self._fix(key, value)
-        self.narrowed = (self.lower > schema.bounds[0]) | (self.upper < schema.bounds[1])
+        self.levels = {j: self._restrict(j, values) for j, values in (levels or {}).items()}
+        narrowed = (self.lower > schema.bounds[0]) | (self.upper < schema.bounds[1])
         self._shrink_to_grid()
         d = len(schema.columns)
         self.equalities = _linear_rows("equality_constraints", equality_constraints, d)
         self.inequalities = _linear_rows("inequality_constraints", inequality_constraints, d)
         self._refuse_unreachable()
-        self.given = bool(self.narrowed.any() or len(self.equalities) or len(self.inequalities))
+        self.given = bool(
+            narrowed.any() or self.levels or len(self.equalities) or len(self.inequalities)
+        )
 
     def _range(self, j: int) -> str:
         column = self.schema.columns[j]
@@ -110,6 +115,21 @@ class Conditions:
             )
         self.lower[j] = self.upper[j] = value
         self.steps[j] = 0.0
+
+    def _restrict(self, j: int, values: Sequence[float]) -> Tensor:
+        levels = torch.tensor(values, dtype=torch.float64)
+        levels = levels[(levels >= self.lower[j]) & (levels <= self.upper[j])]
+        if not len(levels):
+            raise ValueError(f"The values {list(values)} all lie outside {self._range(j)}.")
+        self.lower[j], self.upper[j], self.steps[j] = levels.min(), levels.max(), 0.0
+        return levels
+
+    @property
+    def free(self) -> Tensor:
+        """Which columns may be nudged to meet a linear rule."""
+        free = self.lower < self.upper
+        free[list(self.levels)] = False
+        return free
 
     def _shrink_to_grid(self) -> None:
         gridded, step = self.steps > 0, self.steps.clamp_min(1e-300)

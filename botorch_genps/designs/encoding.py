@@ -98,6 +98,13 @@ class Encoding:
         codes = [block.argmax(-1, keepdim=True).to(x) for block in labels]
         return torch.cat([x, *codes], dim=-1)[..., self._order]
 
+    def features_of(self, column: int) -> range:
+        if column not in self.categories:
+            start = self.numeric.tolist().index(column)
+            return range(start, start + 1)
+        start = len(self.numeric) + sum(n for j, n in self.categories.items() if j < column)
+        return range(start, start + self.categories[column])
+
     def box(self, lower: Tensor, upper: Tensor) -> tuple[Tensor, Tensor]:
         """Bounds on the features that express bounds on the designs."""
         low, high = [self.standardize(lower[self.numeric])], [self.standardize(upper[self.numeric])]

@@ -66,7 +66,7 @@ def _round(X: Tensor, conditions: Conditions) -> Tensor:
     ticks = (X / unit).round()
     rows = torch.cat([conditions.schema.equalities, conditions.equalities]).to(X)
     for a, b in zip(rows[:, :-1], rows[:, -1]):
-        if ((a != 0) & ~gridded & (lower < upper)).any():
+        if ((a != 0) & ~gridded & conditions.free.to(X.device)).any():
             continue  # A continuous column can absorb the error.
         for _ in range(int((a != 0).sum())):
             miss = (b - (ticks * unit).where(gridded, X) @ a)[:, None]
@@ -88,17 +88,19 @@ def conform(X: Tensor, conditions: Conditions) -> Tensor:
     """The nearest designs within the box, the part counts and the linear rules."""
     lower, upper = conditions.lower.to(X), conditions.upper.to(X)
     X = X.clamp(lower, upper)
+    for j, levels in conditions.levels.items():
+        X[:, j] = levels.to(X)[(X[:, j, None] - levels.to(X)).abs().argmin(-1)]
     for group in conditions.schema.parts:
         columns = list(group.columns)
         required = ((lower > 0) | (upper < 0))[columns]
         size = X[:, columns].abs().where(~required, torch.inf)
         X[:, columns] *= size.argsort(-1, descending=True).argsort(-1) < group.most
-    return _balance(X, lower < upper, conditions)
+    return _balance(X, conditions.free.to(X.device), conditions)
 
 
 def round_off(X: Tensor, conditions: Conditions) -> Tensor:
     """Conforming designs, rounded to their grids and to the precision of the result."""
     if (conditions.steps > 0).any():
-        continuous = (conditions.lower < conditions.upper) & (conditions.steps == 0)
+        continuous = conditions.free & (conditions.steps == 0)
         X = _balance(_round(X, conditions), continuous.to(X.device), conditions)
     return X.to(conditions.dtype).to(X)

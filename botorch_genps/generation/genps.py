@@ -21,6 +21,14 @@ from .options import SearchOptions
 from .request import Request
 
 
+def sample_by_draws(request: Request, model: Model, q: int, goal: Goal) -> Tensor:
+    """The best design for each of `q` functions drawn from the posterior."""
+    known = torch.cat([request.measured, request.pending]).to(request.like)
+    anchors = torch.cat([known[-64:], evenly(request.reference, 96)])
+    draws = draw_functions(model, torch.Size([request.options.num_draws, q]), anchors)
+    return request.solve(build_reward(draws, goal, request.reference, known))
+
+
 class GenPS:
     """Thompson sampling over the designs of any generative model.
 
@@ -33,7 +41,7 @@ class GenPS:
         seed: Makes the sequence of calls repeatable. The global random state is not used.
         cost: Maps `n x d` designs to `n` penalties, which must not exceed `tolerance`.
         options: `guidance`, `oracle`, `sampler`, `num_samples`, `refinements`, `use_table`,
-            `exploration`, `max_distance`, `tolerance`, `least_costly`; see docs/choosing.md.
+            `num_draws`, `max_distance`, `tolerance`, `least_costly`; see docs/choosing.md.
     """
 
     def __init__(
@@ -106,11 +114,8 @@ class GenPS:
             fixed_features=fixed_features,
         )
         goal = Goal(objective, constraints, posterior_transform, ref_point, maximize)
-        known = torch.cat([request.measured, request.pending]).to(request.like)
-        anchors = torch.cat([known[-64:], evenly(request.reference, 96)])
         with seeded(self._seed, self._calls), torch.no_grad():
-            draws = draw_functions(model, q, self._options.exploration, anchors)
-            candidates = request.solve(build_reward(draws, goal, request.reference, known))
+            candidates = sample_by_draws(request, model, q, goal)
         self._calls += 1
         return candidates
 

@@ -151,8 +151,8 @@ class ResamplingGuide(DenoisingGuide):
         return self.prior._reverse(z, sigma, replace(self.steering, guided=None))
 
 
-def check_guidance(prior: Prior, options: SearchOptions) -> None:
-    needed = {"auto": Prior, "none": Prior, "retrain": DiffusionPrior}
+def check_guidance(prior: Prior | None, options: SearchOptions) -> None:
+    needed = {"auto": object, "none": object, "retrain": DiffusionPrior}
     if not isinstance(prior, needed.get(options.guidance, DenoisingPrior)):
         raise ValueError(
             f"guidance={options.guidance!r} needs a DiffusionPrior, not a {type(prior).__name__}. "

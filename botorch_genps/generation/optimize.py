@@ -22,7 +22,7 @@ from .request import Request
 _CHUNK = 256
 
 
-def _as_reward(acq_function: AcquisitionFunction, example: Tensor) -> Reward:
+def as_reward(acq_function: AcquisitionFunction, example: Tensor) -> Reward:
     def values(X: Tensor) -> Tensor:
         points = X.reshape(-1, 1, X.shape[-1])
         return torch.cat([acq_function(chunk).reshape(-1) for chunk in points.split(_CHUNK)])[None]
@@ -106,7 +106,7 @@ def optimize_acqf_manifold(
                 if not analytic and (len(chosen) or len(request.pending)):
                     acq_function.set_X_pending(taken)
                     changed = True
-                reward = _as_reward(acq_function, request.reference[:1])
+                reward = as_reward(acq_function, request.reference[:1])
                 chosen = torch.cat([chosen, request.solve(reward, taken, replay)])
                 values.append(acq_function(chosen[None, -1:]).reshape(()))
         finally:

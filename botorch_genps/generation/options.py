@@ -25,7 +25,8 @@ class SearchOptions:
             and draws N / sqrt(q) for each candidate.
         refinements: Rounds that perturb the best designs so far, by less and less.
         use_table: Whether the table's rows compete, and serve as starting points.
-        exploration: Scales a draw's departure from the posterior mean. 1 is Thompson sampling.
+        num_draws: Posterior draws behind each candidate. One is Thompson sampling. With more, a
+            design scores the mean of its best draws.
         max_distance: The farthest a candidate may be from the table, in units of its spacing.
         tolerance: The highest `cost` that a candidate may have.
         least_costly: If no design is within `tolerance`, return the least costly and warn.
@@ -37,7 +38,7 @@ class SearchOptions:
     num_samples: int = 32
     refinements: int = 4
     use_table: bool = True
-    exploration: float = 1.0
+    num_draws: int = 1
     max_distance: float | None = None
     tolerance: float = 0.0
     least_costly: bool = False
@@ -48,9 +49,9 @@ class SearchOptions:
         check_choice("sampler", self.sampler, SAMPLERS)
         check_count("num_samples", self.num_samples)
         check_count("refinements", self.refinements, least=0)
-        for name in ("exploration", "tolerance"):
-            if getattr(self, name) != 0:
-                check_positive(name, getattr(self, name))
+        check_count("num_draws", self.num_draws)
+        if self.tolerance != 0:
+            check_positive("tolerance", self.tolerance)
         if self.max_distance is not None:
             check_positive("max_distance", self.max_distance)
         if self.oracle == "search" and self.guidance not in ("likelihood", "retrain"):

@@ -166,11 +166,11 @@ class LinearModel(Model, FantasizeMixin):
         posterior = GPyTorchPosterior(MultivariateNormal(mean.to(X), DenseLinearOperator(covariance)))
         return posterior if posterior_transform is None else posterior_transform(posterior, X=X)
 
-    def _draw(self, sample_shape: torch.Size, spread: float = 1.0) -> Callable[[Tensor], Tensor]:
+    def _draw(self, sample_shape: torch.Size) -> Callable[[Tensor], Tensor]:
         """Functions drawn from the posterior: `... x n x d` to `sample_shape x n x 1`."""
         centre, root = self._central()
         noise = torch.randn(*sample_shape, *centre.shape, 1, dtype=root.dtype, device=root.device)
-        theta, frozen = centre[..., None] + spread * root @ noise, copy.copy(self)
+        theta, frozen = centre[..., None] + root @ noise, copy.copy(self)
         return lambda X: frozen._warp.inverse(frozen._featurize(X) @ theta).to(X)
 
     @property

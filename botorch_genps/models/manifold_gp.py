@@ -50,7 +50,7 @@ def coordinate_systems(space: DesignSpace) -> Iterator[tuple[Tensor, bool]]:
     """The views of the table that compete: a projection, and whether each axis has a lengthscale."""
     axes, spread = space.axes.T, space.spread
     yield axes / spread.norm(), False
-    count = min(len(spread), _MOST_LENGTHSCALES, math.ceil(1.5 * space.intrinsic_dimension) + 1)
+    count = min(len(spread), _MOST_LENGTHSCALES, math.ceil(2 * space.intrinsic_dimension) + 1)
     count = min(count, int((spread > 0.01 * spread[0]).sum()))
     if count > 1:
         yield axes[:, :count] / spread[:count] / count**0.5, True

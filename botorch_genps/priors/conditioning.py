@@ -20,7 +20,16 @@ class Projection:
         device = space.rows.device
         low, high = space.encoding.box(conditions.lower.to(device), conditions.upper.to(device))
         table_low, table_high = space.encoding.box(*space.schema.bounds.to(device))
-        self.boxed = ((low > table_low) | (high < table_high)).nonzero()[:, 0]
+        boxed = (low > table_low) | (high < table_high)
+        self.levels: dict[int, Tensor] = {}  # The allowed values of a feature.
+        for j, levels in conditions.levels.items():
+            options = space.rows[:1].repeat(len(levels), 1)
+            options[:, j] = levels
+            features = space.encoding.encode(options)
+            for f in space.encoding.features_of(j):
+                self.levels[f] = features[:, f].unique()
+                boxed[f] = True
+        self.boxed = boxed.nonzero()[:, 0]
         self.low, self.high = low[self.boxed], high[self.boxed]
 
         self.rows = torch.cat([conditions.equalities, conditions.inequalities]).to(device)
@@ -30,8 +39,10 @@ class Projection:
         """Each condition's miss (`n x k`), its gradient (`n x k x r`), and whether it binds."""
         space, encoding = self.space, self.space.encoding
         features = space.features(z)
-        boxed = features[:, self.boxed]
-        miss = boxed - boxed.clamp(self.low, self.high)
+        target = features.clone()
+        for f, levels in self.levels.items():
+            target[:, f] = levels[(features[:, f, None] - levels).abs().argmin(-1)]
+        miss = features[:, self.boxed] - target[:, self.boxed].clamp(self.low, self.high)
         jacobian = space.to_features.T[self.boxed].expand(len(z), -1, -1)
         binds = (miss != 0) | (self.low == self.high)
         if len(self.rows):

@@ -14,6 +14,7 @@ from .samplers import Denoise, Sampler, geometric_levels, multistep
 
 LAST_LEVEL = 0.06  # Latent coordinates have a mean variance of one.
 SETTLING_LEVEL = 0.12
+_MENDING_LEVEL = 0.3
 _STEPS_PER_E_FOLD = 2.4
 
 
@@ -55,14 +56,16 @@ class DenoisingPrior(Prior):
         levels = geometric_levels(sigma, min(LAST_LEVEL, sigma / 2), steps)
         z = steering.sampler(lambda z, level: project(guided(z, level), level), z, levels)
         # Unguided passes take back whatever guidance gained by leaving the manifold.
-        for _ in range(6 if steering.projection else 2):
+        for _ in range(6 if steering.projection else 2 if steering.guided else 3):
             z = project(self._denoise(z, SETTLING_LEVEL), SETTLING_LEVEL)
         return z
 
     def _generate(self, n: int, steering: Steering) -> Tensor:
         z = self._reverse(self._noise(n), self._first_level, steering)
         if steering.projection:  # A second pass lets the free columns catch up.
-            z = self._regenerate(z, 0.25, steering)
+            return self._regenerate(z, 0.25, steering)
+        if steering.guided is None:  # A short one mends the solver's and the network's errors.
+            return self._reverse(z + _MENDING_LEVEL * torch.randn_like(z), _MENDING_LEVEL, steering)
         return z
 
     def _regenerate(self, z: Tensor, scale: float, steering: Steering) -> Tensor:

@@ -11,7 +11,7 @@ from .optimizer import RotatedAdam
 
 _BATCH, _RATE, _WEIGHT_DECAY = 256, 3e-3, 0.4
 _CHECK_EVERY, _LEAST_STEPS, _MOST_STEPS = 100, 300, 6000
-_WORTHWHILE_GAIN = 0.0035  # The relative fall in held-out error that pays for 100 more steps.
+_WORTHWHILE_GAIN = 0.025  # The fall in held-out error for which doubling the steps was worth it.
 
 
 def split_rows(z: Tensor) -> tuple[Tensor, Tensor]:
@@ -103,7 +103,8 @@ def train_until_plateau(trainer: Trainer, held_out: Tensor, bar: tqdm) -> MLPDen
             best = copy.deepcopy(average)
         bar.update(_CHECK_EVERY)
         bar.set_postfix(error=f"{errors[-1]:.3f}")
-        if trainer.steps >= _LEAST_STEPS and errors[-1] > errors[-4] * (1 - 3 * _WORTHWHILE_GAIN):
+        window = max(_LEAST_STEPS // _CHECK_EVERY, len(errors) // 2)
+        if len(errors) > window and errors[-1] > errors[-1 - window] * (1 - _WORTHWHILE_GAIN):
             break
     bar.total = trainer.steps + trainer.steps // 2
     annealed = trainer.anneal(trainer.steps // 2, bar)

@@ -23,6 +23,7 @@ class Task:
         num_initial: Random rows measured first.
         ref_point: One value for each objective if there are several; the score is then the
             hypervolume above it.
+        repair: Moves `n x d` points of a box towards passing the check, for the box baselines.
     """
 
     name: str
@@ -32,6 +33,7 @@ class Task:
     budget: int = 50
     num_initial: int = 10
     ref_point: tuple[float, ...] | None = None
+    repair: Callable[[Tensor], Tensor] | None = None
 
     @property
     def num_objectives(self) -> int:
@@ -44,6 +46,11 @@ class Task:
         if self.validity is not None:
             valid &= torch.as_tensor(self.validity(X))
         return Y.where(valid[:, None], torch.nan)
+
+    def as_feedback(self, Y: Tensor) -> Tensor:
+        """What a method is told: an invalid result counts as the worst valid one so far."""
+        worst = Y.nan_to_num(torch.inf).amin(0)
+        return Y.where(~Y.isnan(), worst.where(~Y.isnan().all(0), 0.0))
 
     def score(self, Y: Tensor) -> float:
         """The best objective, or the hypervolume, of the valid and feasible rows of `Y`."""

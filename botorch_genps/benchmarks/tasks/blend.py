@@ -31,6 +31,13 @@ class Blends:
         parts = (X != 0).sum(-1)
         return (X >= 0).all(-1) & ((X.sum(-1) - 1).abs() < 1e-6) & (parts >= 3) & (parts <= 6)
 
+    @staticmethod
+    def to_mixture(X: Tensor) -> Tensor:
+        """Keep the six largest parts, and make them add up to one."""
+        largest = X.argsort(-1, descending=True).argsort(-1) < 6
+        parts = X.clamp_min(0) * largest
+        return parts / parts.sum(-1, keepdim=True).clamp_min(1e-12)
+
     def is_compatible(self, X: Tensor) -> Tensor:
         return ~(X[:, self.clashes] > 0).all(-1).any(-1)
 
@@ -43,4 +50,4 @@ def blend_task(name: str) -> Task:
     blends = Blends()
     names = [f"part_{i:02d}" for i in range(_INGREDIENTS)]
     table = pd.DataFrame(blends.rows.numpy(), columns=names)
-    return Task(name, table, blends.value, blends.is_mixture)
+    return Task(name, table, blends.value, blends.is_mixture, repair=blends.to_mixture)

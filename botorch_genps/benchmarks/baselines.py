@@ -1,0 +1,167 @@
+"""The rivals: stock BoTorch and Ax, set up as their own users would."""
+
+import logging
+from collections.abc import Callable
+
+import torch
+from botorch.acquisition import AcquisitionFunction, analytic, qUpperConfidenceBound
+from botorch.acquisition.multi_objective import qLogExpectedHypervolumeImprovement
+from botorch.acquisition.objective import GenericMCObjective
+from botorch.exceptions import ModelFittingError
+from botorch.fit import fit_gpytorch_mll
+from botorch.models import SingleTaskGP
+from botorch.optim import optimize_acqf
+from botorch.utils.multi_objective.box_decompositions import FastNondominatedPartitioning
+from botorch.utils.multi_objective.scalarization import get_chebyshev_scalarization
+from botorch.utils.sampling import sample_simplex
+from gpytorch.mlls import ExactMarginalLogLikelihood
+from torch import Tensor
+
+from .tasks.base import Task
+
+# Maps the designs and the feedback so far to the next 1 x d design.
+Suggest = Callable[[Tensor, Tensor], Tensor]
+
+_UCB_BETA = 2.0
+
+
+def stock_gp(U: Tensor, Y: Tensor) -> SingleTaskGP:
+    model = SingleTaskGP(U, Y)
+    try:
+        fit_gpytorch_mll(ExactMarginalLogLikelihood(model.likelihood, model))
+    except ModelFittingError:
+        model.eval()  # It keeps its priors' modes.
+    return model
+
+
+def log_ei(task: Task, model: SingleTaskGP, Y: Tensor) -> AcquisitionFunction:
+    if task.ref_point is not None:
+        front = FastNondominatedPartitioning(Y.new_tensor(task.ref_point), Y)
+        return qLogExpectedHypervolumeImprovement(model, list(task.ref_point), front)
+    if Y.shape[-1] == 1:
+        return analytic.LogExpectedImprovement(model, Y.max())
+    best = Y[:, 0].where((Y[:, 1:] >= 0).all(-1), Y[:, 0].min()).max()
+    limits = dict.fromkeys(range(1, Y.shape[-1]), (0.0, None))
+    return analytic.LogConstrainedExpectedImprovement(model, best, 0, limits)
+
+
+def ucb(task: Task, model: SingleTaskGP, Y: Tensor) -> AcquisitionFunction:
+    if Y.shape[-1] == 1:
+        return analytic.UpperConfidenceBound(model, _UCB_BETA)
+    k, scale = task.num_objectives, Y.std(0).clamp_min(1e-9)
+    scalarize = get_chebyshev_scalarization(sample_simplex(k, dtype=Y.dtype)[0], Y[:, :k])
+
+    def objective(samples: Tensor, X: Tensor | None = None) -> Tensor:
+        return scalarize(samples[..., :k]) - (-samples[..., k:] / scale[k:]).relu().sum(-1)
+
+    return qUpperConfidenceBound(model, _UCB_BETA, objective=GenericMCObjective(objective))
+
+
+def _passes(task: Task, X: Tensor) -> Tensor:
+    if task.validity is None:
+        return torch.ones(len(X), dtype=torch.bool)
+    return torch.as_tensor(task.validity(X))
+
+
+def _unit_box(points: Tensor) -> tuple[Tensor, Tensor]:
+    lower, width = points.amin(0), points.amax(0) - points.amin(0)
+    return lower, width.where(width > 0, 1.0)
+
+
+def _best(function: AcquisitionFunction, U: Tensor) -> Tensor:
+    with torch.no_grad():
+        return torch.cat([function(chunk) for chunk in U[:, None].split(512)]).argmax()
+
+
+def _open_rows(rows: Tensor, X: Tensor, passing: Tensor) -> Tensor:
+    unmeasured = torch.cdist(rows, X, p=torch.inf).amin(-1) > 0
+    for allowed in (passing & unmeasured, unmeasured):
+        if allowed.any():
+            return rows[allowed]
+    return rows
+
+
+def random_rows(task: Task, rows: Tensor) -> Suggest:
+    passing = _passes(task, rows)
+
+    def suggest(X: Tensor, Y: Tensor) -> Tensor:
+        options = _open_rows(rows, X, passing)
+        return options[torch.randint(len(options), (1,))]
+
+    return suggest
+
+
+def pool(task: Task, rows: Tensor) -> Suggest:
+    """GP and LogEI over the unmeasured rows that pass the check."""
+    passing, (lower, width) = _passes(task, rows), _unit_box(rows)
+
+    def suggest(X: Tensor, Y: Tensor) -> Tensor:
+        options = _open_rows(rows, X, passing)
+        function = log_ei(task, stock_gp((X - lower) / width, Y), Y)
+        return options[_best(function, (options - lower) / width)][None]
+
+    return suggest
+
+
+def in_box(
+    task: Task, rows: Tensor, acquisition: Callable[..., AcquisitionFunction], components: int | None
+) -> Suggest:
+    """GP and `optimize_acqf` in the box around the rows, or around their principal components.
+
+    Given a check, it takes the best point that passes among the restarts' optima and the lines
+    from them back to the best measured design that passes.
+    """
+    mean, axes = rows.mean(0), torch.eye(rows.shape[-1]).to(rows)
+    if components is not None:
+        axes = torch.linalg.svd(rows - mean, full_matrices=False).Vh[:components]
+    lower, width = _unit_box((rows - mean) @ axes.T)
+    cube = torch.stack([torch.zeros_like(lower), torch.ones_like(lower)])
+
+    def to_unit(X: Tensor) -> Tensor:
+        return ((X - mean) @ axes.T - lower) / width
+
+    def suggest(X: Tensor, Y: Tensor) -> Tensor:
+        function = acquisition(task, stock_gp(to_unit(X), Y), Y)
+        U, _ = optimize_acqf(function, cube, 1, 10, 512, return_best_only=False)
+        U = U[:, 0]
+        if task.validity is not None:
+            anchor = to_unit(X[Y[:, 0].where(_passes(task, X), -torch.inf).argmax()])
+            U = torch.cat([U.lerp(anchor, share) for share in torch.linspace(0, 0.95, 20).tolist()])
+        options = (U * width + lower) @ axes + mean
+        options = options if task.repair is None else task.repair(options)
+        if (passing := _passes(task, options)).any():
+            options = options[passing]
+        return options[_best(function, to_unit(options))][None]
+
+    return suggest
+
+
+def ax_default(task: Task, rows: Tensor) -> Suggest:
+    """Ax's own strategy on the box. It has no way to use a check."""
+    from ax.api.client import Client
+    from ax.api.configs import RangeParameterConfig
+
+    logging.getLogger("ax.api.client").setLevel(logging.ERROR)
+    lower, width = _unit_box(rows)
+    names, k = [f"x{j}" for j in range(len(lower))], task.num_objectives
+    client = Client(random_seed=int(torch.randint(2**31, ())))
+    client.configure_experiment([RangeParameterConfig(name, (0.0, 1.0), "float") for name in names])
+    state = {"told": 0}
+
+    def suggest(X: Tensor, Y: Tensor) -> Tensor:
+        metrics = [f"y{j}" for j in range(Y.shape[-1])]
+        if first := state["told"] == 0:
+            limits = [*(task.ref_point or ()), *[0.0] * (len(metrics) - k)]
+            bounded = [f"{m} >= {v}" for m, v in zip(metrics[len(metrics) - len(limits) :], limits)]
+            client.configure_optimization(", ".join(metrics[:k]), bounded or None)
+            client.configure_generation_strategy(initialize_with_center=False)
+        for i in range(state["told"], len(X)):
+            if first:
+                client.attach_trial(dict(zip(names, ((X[i] - lower) / width).clamp(0, 1).tolist())))
+            client.complete_trial(i, dict(zip(metrics, Y[i].tolist())))
+        state["told"] = len(X)
+        (point,) = client.get_next_trials(1).values()
+        x = lower + width * X.new_tensor([[point[name] for name in names]])
+        return x if task.repair is None else task.repair(x)
+
+    return suggest
