@@ -135,7 +135,7 @@ def build_reward(draws: Draws, goal: Goal, reference: Tensor, known: Tensor) -> 
         return scalarize(objectives) - penalty * cost
 
     scores = combine(values, slacks)
-    base = scores[..., : len(known)].amax(-1, keepdim=True)
+    base = scores[..., : max(1,len(known))].amax(-1, keepdim=True)
 
     def reward(X: Tensor) -> Tensor:
         s = combine(*outcomes(X))

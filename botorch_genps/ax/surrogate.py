@@ -21,7 +21,7 @@ from torch import Tensor
 from .._utils import seeded
 from ..models.confidence import ConfidenceModel
 from ..models.linear import LinearModel
-from ..models.manifold_gp import ManifoldFeatures, coordinate_systems, fit_manifold_gp
+from ..models.manifold_gp import ManifoldFeatures, all_features, fit_manifold_gp
 from ..priors.base import Prior
 from .layout import Layout
 from .recipe import Recipe
@@ -46,7 +46,7 @@ def fit_outcome(recipe: Recipe, prior: Prior, X: Tensor, Y: Tensor, Yvar: Tensor
             raise TypeError(f"surrogate must return a fitted BoTorch Model, got {model!r}.")
         return model
     if issubclass(choice, ConfidenceModel) and options.get("features") is None:
-        projection, _ = next(coordinate_systems(prior._space))
+        projection = all_features(prior._space)
         options.setdefault("input_transform", ManifoldFeatures(prior._space, projection))
     if issubclass(choice, LinearModel):
         return choice(X, Y, **options)

@@ -14,6 +14,7 @@ from botorch.optim import optimize_acqf
 from botorch.utils.multi_objective.box_decompositions import FastNondominatedPartitioning
 from botorch.utils.multi_objective.scalarization import get_chebyshev_scalarization
 from botorch.utils.sampling import sample_simplex
+from gpytorch.constraints import GreaterThan
 from gpytorch.mlls import ExactMarginalLogLikelihood
 from torch import Tensor
 
@@ -25,8 +26,20 @@ Suggest = Callable[[Tensor, Tensor], Tensor]
 _UCB_BETA = 2.0
 
 
-def stock_gp(U: Tensor, Y: Tensor) -> SingleTaskGP:
+def stock_gp(U: Tensor, Y: Tensor, in_logs: bool = True) -> SingleTaskGP:
+    """BoTorch's default GP of inputs in the unit cube.
+
+    Args:
+        in_logs: Search the hyperparameters by their logarithms. The model and its priors are the
+            same, and with many columns the fit takes a tenth of the time.
+    """
     model = SingleTaskGP(U, Y)
+    parts = {"lengthscale": model.covar_module, "noise": model.likelihood.noise_covar}
+    for name, part in parts.items() if in_logs else ():
+        value = getattr(part, name).detach().clone()
+        least = getattr(part, f"raw_{name}_constraint").lower_bound
+        part.register_constraint(f"raw_{name}", GreaterThan(least, torch.exp, torch.log))
+        setattr(part, name, value)
     try:
         fit_gpytorch_mll(ExactMarginalLogLikelihood(model.likelihood, model))
     except ModelFittingError:
@@ -34,18 +47,18 @@ def stock_gp(U: Tensor, Y: Tensor) -> SingleTaskGP:
     return model
 
 
-def log_ei(task: Task, model: SingleTaskGP, Y: Tensor) -> AcquisitionFunction:
+def log_ei(task: Task, model: SingleTaskGP, X: Tensor, Y: Tensor) -> AcquisitionFunction:
     if task.ref_point is not None:
         front = FastNondominatedPartitioning(Y.new_tensor(task.ref_point), Y)
         return qLogExpectedHypervolumeImprovement(model, list(task.ref_point), front)
+    best = Y[:, 0].where(task.check(X) & (Y[:, 1:] >= 0).all(-1), Y[:, 0].min()).max()
     if Y.shape[-1] == 1:
-        return analytic.LogExpectedImprovement(model, Y.max())
-    best = Y[:, 0].where((Y[:, 1:] >= 0).all(-1), Y[:, 0].min()).max()
+        return analytic.LogExpectedImprovement(model, best)
     limits = dict.fromkeys(range(1, Y.shape[-1]), (0.0, None))
     return analytic.LogConstrainedExpectedImprovement(model, best, 0, limits)
 
 
-def ucb(task: Task, model: SingleTaskGP, Y: Tensor) -> AcquisitionFunction:
+def ucb(task: Task, model: SingleTaskGP, X: Tensor, Y: Tensor) -> AcquisitionFunction:
     if Y.shape[-1] == 1:
         return analytic.UpperConfidenceBound(model, _UCB_BETA)
     k, scale = task.num_objectives, Y.std(0).clamp_min(1e-9)
@@ -55,12 +68,6 @@ def ucb(task: Task, model: SingleTaskGP, Y: Tensor) -> AcquisitionFunction:
         return scalarize(samples[..., :k]) - (-samples[..., k:] / scale[k:]).relu().sum(-1)
 
     return qUpperConfidenceBound(model, _UCB_BETA, objective=GenericMCObjective(objective))
-
-
-def _passes(task: Task, X: Tensor) -> Tensor:
-    if task.validity is None:
-        return torch.ones(len(X), dtype=torch.bool)
-    return torch.as_tensor(task.validity(X))
 
 
 def _unit_box(points: Tensor) -> tuple[Tensor, Tensor]:
@@ -82,7 +89,7 @@ def _open_rows(rows: Tensor, X: Tensor, passing: Tensor) -> Tensor:
 
 
 def random_rows(task: Task, rows: Tensor) -> Suggest:
-    passing = _passes(task, rows)
+    passing = task.check(rows)
 
     def suggest(X: Tensor, Y: Tensor) -> Tensor:
         options = _open_rows(rows, X, passing)
@@ -93,18 +100,18 @@ def random_rows(task: Task, rows: Tensor) -> Suggest:
 
 def pool(task: Task, rows: Tensor) -> Suggest:
     """GP and LogEI over the unmeasured rows that pass the check."""
-    passing, (lower, width) = _passes(task, rows), _unit_box(rows)
+    passing, (lower, width) = task.check(rows), _unit_box(rows)
 
     def suggest(X: Tensor, Y: Tensor) -> Tensor:
         options = _open_rows(rows, X, passing)
-        function = log_ei(task, stock_gp((X - lower) / width, Y), Y)
+        function = log_ei(task, stock_gp((X - lower) / width, Y), X, Y)
         return options[_best(function, (options - lower) / width)][None]
 
     return suggest
 
 
 def in_box(
-    task: Task, rows: Tensor, acquisition: Callable[..., AcquisitionFunction], components: int | None
+    task: Task, rows: Tensor, acquisition: Callable[..., AcquisitionFunction] = log_ei, components: int | None = None, in_logs: bool = True
 ) -> Suggest:
     """GP and `optimize_acqf` in the box around the rows, or around their principal components.
 
@@ -121,15 +128,15 @@ def in_box(
         return ((X - mean) @ axes.T - lower) / width
 
     def suggest(X: Tensor, Y: Tensor) -> Tensor:
-        function = acquisition(task, stock_gp(to_unit(X), Y), Y)
+        function = acquisition(task, stock_gp(to_unit(X), Y, in_logs), X, Y)
         U, _ = optimize_acqf(function, cube, 1, 10, 512, return_best_only=False)
         U = U[:, 0]
-        if task.validity is not None:
-            anchor = to_unit(X[Y[:, 0].where(_passes(task, X), -torch.inf).argmax()])
+        if task.validity or task.requirement:
+            anchor = to_unit(X[Y[:, 0].where(task.check(X), -torch.inf).argmax()])
             U = torch.cat([U.lerp(anchor, share) for share in torch.linspace(0, 0.95, 20).tolist()])
         options = (U * width + lower) @ axes + mean
         options = options if task.repair is None else task.repair(options)
-        if (passing := _passes(task, options)).any():
+        if (passing := task.check(options)).any():
             options = options[passing]
         return options[_best(function, to_unit(options))][None]
 

@@ -34,8 +34,9 @@ DEFAULT_METHODS = ("diffps", "mixture", *_PCA, "pool", "box-ei", "box-ucb", "ax"
 _RIVALS: dict[str, Callable[[Task, Tensor], Suggest]] = {
     "random": baselines.random_rows,
     "pool": baselines.pool,
-    "box-ei": partial(baselines.in_box, acquisition=baselines.log_ei, components=None),
-    "box-ucb": partial(baselines.in_box, acquisition=baselines.ucb, components=None),
+    "box-ei": baselines.in_box,
+    "box-ei-stock": partial(baselines.in_box, in_logs=False),
+    "box-ucb": partial(baselines.in_box, acquisition=baselines.ucb),
     "ax": baselines.ax_default,
 }
 
@@ -45,7 +46,7 @@ def _seed() -> int:
 
 
 def _genps(task: Task, rows: Tensor, prior: Prior, options: dict[str, Any]) -> Suggest:
-    generator, k = GenPS(prior, task.validity, _seed(), **options), task.num_objectives
+    generator, k = GenPS(prior, task.check, _seed(), **options), task.num_objectives
 
     def suggest(X: Tensor, Y: Tensor) -> Tensor:
         return generator(
@@ -60,8 +61,8 @@ def _genps(task: Task, rows: Tensor, prior: Prior, options: dict[str, Any]) -> S
 
 def _manifold_ei(task: Task, rows: Tensor, prior: Prior) -> Suggest:
     def suggest(X: Tensor, Y: Tensor) -> Tensor:
-        function = baselines.log_ei(task, fit_manifold_gp(prior, X, Y), Y)
-        return optimize_acqf_manifold(function, prior, validity=task.validity, seed=_seed())[0]
+        function = baselines.log_ei(task, fit_manifold_gp(prior, X, Y), X, Y)
+        return optimize_acqf_manifold(function, prior, validity=task.check, seed=_seed())[0]
 
     return suggest
 
@@ -71,7 +72,7 @@ def _method(name: str, task: Task, rows: Tensor, settings: Settings) -> tuple[An
     if name in _RIVALS:
         return _RIVALS[name], 0.0
     if name.startswith("pca-"):
-        return partial(baselines.in_box, acquisition=baselines.log_ei, components=int(name[4:])), 0.0
+        return partial(baselines.in_box, components=int(name[4:])), 0.0
     if name == "mixture":
         prior, seconds = trained(GaussianMixturePrior, task.designs, rows, settings)
     else:
@@ -95,8 +96,8 @@ def _campaign(task: Task, space: DesignSpace, build: Any, budget: int, training:
     return {
         "round": list(range(1, budget + 1)),
         **{f"outcome_{j}": column.tolist() for j, column in enumerate(Y[initial:].T)},
-        "best": [task.score(Y[: initial + i + 1]) for i in range(budget)],
-        "valid": Y[initial:].isfinite().all(-1).tolist(),
+        "best": [task.score(X[:n], Y[:n]) for n in range(initial + 1, len(X) + 1)],
+        "valid": (Y.isfinite().all(-1) & task.check(X))[initial:].tolist(),
         "new": (space.nearest_rows(X[initial:])[1] > NEW_BEYOND).tolist(),
         "seconds": seconds,
         "training_seconds": [training] * budget,
@@ -118,7 +119,7 @@ def _summary(trials: pd.DataFrame) -> pd.DataFrame:
 
 def run_design_task(task: Task, settings: Settings) -> tuple[pd.DataFrame, str]:
     pca = [name for name in settings.methods or () if re.fullmatch(r"pca-[1-9]\d*", name)]
-    methods = settings.choose(DEFAULT_METHODS, ["manifold-ei", *VARIANTS, *pca])
+    methods = settings.choose(DEFAULT_METHODS, ["manifold-ei", *_RIVALS, *VARIANTS, *pca])
     space = DesignSpace.from_designs(task.designs, None, task.num_initial)
     budget = settings.budget or task.budget
     checked = task.validity is not None

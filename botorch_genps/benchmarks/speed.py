@@ -57,7 +57,7 @@ def _suggestions(settings: Settings) -> Figures:
     rows = torch.tensor(task.designs.to_numpy())
     prior, _ = trained(DiffusionPrior, task.designs, rows, settings, progress=settings.progress)
     generator = DiffPS(prior, task.validity, seed=0)
-    stock = baselines.in_box(Task("stock", rows, task.evaluate), rows, baselines.log_ei, None)
+    stock = baselines.in_box(Task("stock", rows, task.evaluate), rows, in_logs=False)
 
     def measure() -> Figures:
         X = rows[torch.randperm(len(rows))[:60]]
@@ -96,7 +96,7 @@ def _rounds(settings: Settings) -> Figures:
         "LOSAN round (ms)": 1e3 * statistics.median(pair[1] for pair in pairs),
         "LOFAV round, 4 ellipsoids (ms)": 1e3 * _seconds(lambda: play(lofav), 200),
         "GP refit on 100 points (ms)": 1e3
-        * _seconds(lambda: baselines.stock_gp((arms[:100] + 1) / 2, means[:100, None]), 3),
+        * _seconds(lambda: baselines.stock_gp((arms[:100] + 1) / 2, means[:100, None], in_logs=False), 3),
     }
 
     # With unit arms and lambda = 1 every weight is 1, so a fresh solve is plain ridge.

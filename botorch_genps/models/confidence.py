@@ -145,6 +145,8 @@ class ConfidenceModel(LinearModel):
     def _recalibrate(self, X: Tensor, Y: Tensor) -> None:
         """Start afresh, from the ridge fit to these rows as the set's centre and shape."""
         inputs, y = self._inputs(X, "X"), Y[:, 0]
+        if not y.square().sum().isfinite():
+            raise ValueError("Y is too large to square. Measure it in a larger unit.")
         if self.features is not None:
             check_finite("features(X)", self.features(inputs))
         fit = calibrate(

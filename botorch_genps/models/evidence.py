@@ -14,7 +14,7 @@ from scipy.optimize import minimize
 # the signal variance and the noise variance. Inputs and outcomes have unit total variance.
 _PRIORS = np.array([(0.3, 1.0), (0.0, 1.0), (-5.0, 2.0)])
 _LIMITS = [(-4.0, 4.0), (-5.0, 5.0), (-13.0, 1.0)]
-_LENGTHSCALE_SCATTER = 0.8  # Of each coordinate's log lengthscale about the shared one.
+_LENGTHSCALE_SCATTER = 0.6  # Of each coordinate's log lengthscale about the shared one.
 
 
 @dataclass(frozen=True)

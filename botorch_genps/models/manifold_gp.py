@@ -22,6 +22,7 @@ from .observations import as_floats, check_outcomes
 _ROWS_FOR_HYPERPARAMETERS = 200
 _MOST_LENGTHSCALES = 40
 _LEAST_NOISE = 1e-6
+_FLAT = 0.99  # The share of the variance with which the leading components stand for the table.
 
 
 class ManifoldFeatures(InputTransform):
@@ -46,14 +47,20 @@ class ManifoldGP(SingleTaskGP):
     """A `SingleTaskGP` with a scaled Matern-5/2 kernel on `ManifoldFeatures`."""
 
 
-def coordinate_systems(space: DesignSpace) -> Iterator[tuple[Tensor, bool]]:
-    """The views of the table that compete: a projection, and whether each axis has a lengthscale."""
+def all_features(space: DesignSpace) -> Tensor:
+    """The projection that keeps distances between features, at a total variance of one."""
+    return space.axes.T / space.spread.norm()
+
+
+def _views(space: DesignSpace) -> Iterator[tuple[Tensor, bool]]:
+    """The projections that compete, and whether each of their axes has its own lengthscale."""
     axes, spread = space.axes.T, space.spread
-    yield axes / spread.norm(), False
-    count = min(len(spread), _MOST_LENGTHSCALES, math.ceil(2 * space.intrinsic_dimension) + 1)
-    count = min(count, int((spread > 0.01 * spread[0]).sum()))
-    if count > 1:
-        yield axes[:, :count] / spread[:count] / count**0.5, True
+    count = min(_MOST_LENGTHSCALES, math.ceil(3 * space.intrinsic_dimension) + 1)
+    leading = spread[:count][spread[:count] > 0.01 * spread[0]]
+    # Half whitened: a thin direction can matter as much as a wide one, but seldom does.
+    yield axes[:, : len(leading)] / (leading * leading.sum()).sqrt(), True
+    if leading.square().sum() < _FLAT * spread.square().sum():
+        yield all_features(space), False
     if 1 < len(axes) <= _MOST_LENGTHSCALES:
         yield torch.eye(len(axes)).to(axes) / spread.norm(), True
 
@@ -68,7 +75,7 @@ def _fit_one(space: DesignSpace, X: Tensor, Y: Tensor, Yvar: Tensor) -> Manifold
         rows = evenly(y.argsort(stable=True), _ROWS_FOR_HYPERPARAMETERS)
 
     fits = []
-    for projection, ard in coordinate_systems(space):
+    for projection, ard in _views(space):
         features = ManifoldFeatures(space, projection)
         U = features(X[rows].double()).cpu().numpy()
         fits.append((fit_hyperparameters(U, y[rows].numpy(), noise[rows].numpy(), ard), features))
@@ -103,8 +110,8 @@ def fit_manifold_gp(
 ) -> SingleTaskGP | ModelListGP:
     """Fit a GP whose complexity follows the table's intrinsic dimension, not its width.
 
-    For each outcome, the evidence chooses between one lengthscale on all features, a lengthscale
-    for each leading principal component, and (on narrow tables) one for each column.
+    For each outcome, the evidence chooses between a lengthscale for each leading principal
+    component, one for all features (on curved tables), and one for each column (on narrow ones).
     The fit is deterministic. Measured designs need not lie on the manifold.
 
     Args:

@@ -15,7 +15,7 @@ from .samplers import Denoise, Sampler, geometric_levels, multistep
 LAST_LEVEL = 0.06  # Latent coordinates have a mean variance of one.
 SETTLING_LEVEL = 0.12
 _MENDING_LEVEL = 0.3
-_STEPS_PER_E_FOLD = 2.4
+_STEPS_PER_E_FOLD = 1.5
 
 
 @dataclass(frozen=True)

@@ -95,8 +95,8 @@ def _with_thickness(X: Tensor) -> Tensor:
     return torch.stack([_lift_to_drag(X), thickness(X)], dim=-1)
 
 
-def _is_thick_airfoil(X: Tensor) -> Tensor:
-    return is_airfoil(X) & (thickness(X) >= 0.12)
+def _is_thick(X: Tensor) -> Tensor:
+    return thickness(X) >= 0.12
 
 
 def airfoil_task(name: str) -> Task:
@@ -104,6 +104,6 @@ def airfoil_task(name: str) -> Task:
     return {
         "airfoil": Task(name, table, _lift_to_drag, is_airfoil),
         "airfoil-unchecked": Task(name, table, _lift_to_drag),
-        "airfoil-constrained": Task(name, table, _with_moment_margin, _is_thick_airfoil),
+        "airfoil-constrained": Task(name, table, _with_moment_margin, is_airfoil, requirement=_is_thick),
         "airfoil-pareto": Task(name, table, _with_thickness, is_airfoil, ref_point=(50.0, 0.05)),
     }[name]

@@ -1,0 +1,34 @@
+import pytest
+import torch
+from botorch.models import SingleTaskGP
+from botorch.models.model import ModelList
+from gpytorch.kernels import RQKernel
+
+from botorch_genps import BayesianLinearModel, fit_manifold_gp
+from botorch_genps.acquisition.draws import draw_functions
+from tests.tables import circle
+
+MODELS = {
+    "manifold": (lambda prior, X, Y: fit_manifold_gp(prior, X, Y), True),
+    "stock": (lambda prior, X, Y: SingleTaskGP(X, Y), True),
+    "two outputs": (lambda prior, X, Y: SingleTaskGP(X, torch.cat([Y, -3 * Y], -1)), True),
+    "no paths": (lambda prior, X, Y: SingleTaskGP(X, Y, covar_module=RQKernel()), False),
+    "list": (lambda prior, X, Y: ModelList(BayesianLinearModel(X, Y), SingleTaskGP(X, Y)), True),
+}
+
+
+@pytest.mark.filterwarnings("ignore:Data .* is not contained")
+@pytest.mark.parametrize("name", MODELS)
+def test_draws_are_functions_with_the_posteriors_moments(name, quick_ring):
+    build, differentiable = MODELS[name]
+    X, probes = circle(5), circle(4, seed=1)
+    model = build(quick_ring, X, (3 * X[:, :1]).sin())
+    with torch.no_grad():
+        draws = draw_functions(model, 1500, probes)
+        values, posterior = draws.function(probes), model.posterior(probes)
+        own = draws.function(probes[:1].expand(1500, -1, -1))
+    spread = posterior.variance.sqrt()
+    assert draws.differentiable == differentiable
+    assert ((values.mean(0) - posterior.mean).abs() < 0.15 * spread).all()
+    torch.testing.assert_close(values.std(0), spread, rtol=0.3, atol=0)
+    torch.testing.assert_close(own, values[:, :1], rtol=0, atol=1e-3)
