@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 _DESIGN_TASKS = "airfoil airfoil-unchecked airfoil-constrained airfoil-pareto curved blend"
-_OTHER_TASKS = "sphere linear linear-noise linear-long functions speed"
+_OTHER_TASKS = "sphere linear linear-noise linear-long functions priors speed"
 _BENCH_PACKAGES = {"aerosandbox", "joblib", "matplotlib", "neuralfoil"}
 
 
@@ -17,7 +17,9 @@ def _positive(text: str) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("genps", description="Optimize on a learned set of valid designs.")
+    parser = argparse.ArgumentParser(
+        "genps", description="Optimize on a learned set of valid designs."
+    )
     commands = parser.add_subparsers(dest="command", required=True)
     demo = commands.add_parser("demo", help="design an airfoil through Ax")
     demo.add_argument("--seed", type=int, default=0)
@@ -29,6 +31,7 @@ def _parser() -> argparse.ArgumentParser:
     bench.add_argument("--jobs", type=_positive, default=1, help="parallel runs, one thread each")
     bench.add_argument("--dim", type=_positive, default=64, help="sphere: the ambient dimension")
     bench.add_argument("--rows", type=_positive, default=10_000, help="sphere: the table's rows")
+    bench.add_argument("--alloys", type=Path, help="priors: Citrine's MPEA_dataset.csv")
     for command, folder in ((demo, "genps-demo"), (bench, "genps-bench/TASK")):
         command.add_argument("--budget", type=_positive, help="evaluations after the initial ones")
         command.add_argument("--out", type=Path, help=f"folder for results (default: {folder})")
@@ -43,7 +46,7 @@ def _demo(args: argparse.Namespace) -> str:
 
 
 def _bench(args: argparse.Namespace) -> str:
-    from .benchmarks import bandits, comparison, runner, sphere, tasks
+    from .benchmarks import bandits, comparison, fidelity, runner, sphere, tasks
 
     out = args.out or Path("genps-bench", args.task)
     methods = args.methods and [name for group in args.methods for name in group.split(",")]
@@ -54,6 +57,8 @@ def _bench(args: argparse.Namespace) -> str:
         _, table = bandits.run_linear(args.task, settings)
     elif args.task == "sphere":
         _, table = sphere.run_sphere(settings, args.dim, args.rows)
+    elif args.task == "priors":
+        _, table = fidelity.run_priors(settings, args.alloys)
     elif args.task == "functions":
         _, table = bandits.run_functions(settings)
     else:

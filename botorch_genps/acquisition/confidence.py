@@ -11,8 +11,10 @@ from ..models.ridge import whiten
 _UNRESOLVED = 0.01  # The share of its variance that a pending point is taken to keep.
 
 
-def bounds_in_turn(model: ConfidenceModel, X: Tensor, pending: Tensor | None) -> tuple[Tensor, Tensor]:
-    """Bounds at `... x q x d` points, if the pending and earlier points had come back as predicted."""
+def bounds_in_turn(
+    model: ConfidenceModel, X: Tensor, pending: Tensor | None
+) -> tuple[Tensor, Tensor]:
+    """Bounds at `... x q x d` points, had the pending and earlier ones come back as predicted."""
     q = X.shape[-2]
     if pending is not None and len(pending):
         X = torch.cat([pending.to(X).expand(*X.shape[:-2], -1, -1), X], dim=-2)

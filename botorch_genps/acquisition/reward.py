@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from botorch.utils.multi_objective.hypervolume import infer_reference_point
 from botorch.utils.multi_objective.pareto import is_non_dominated
+from botorch.utils.safe_math import log_fatplus, logmeanexp
 from botorch.utils.sampling import sample_hypersphere
 from torch import Tensor
 
@@ -15,10 +16,9 @@ from ..models.manifold_gp import fit_manifold_gp
 from ..priors.base import Prior
 from .draws import Draws, Function, draw_functions
 
-from botorch.utils.safe_math import logmeanexp, log_fatplus
-MODE='ei'
 _DIRECTIONS = 128
-_VIOLATION_SLOPE, _VIOLATION_STEP = 4.0, 10.0  # In units of the objective's spread.
+_VIOLATION_SLOPE, _VIOLATION_STEP = 4.0, 10.0  # In units of the objective's spread,
+_SOFTNESS = 0.03  # as is this, of the hinge between no improvement and some.
 
 
 @dataclass(frozen=True)
@@ -108,9 +108,12 @@ def _hypervolume_gain(reference: Tensor, known: Tensor, ref_point: Any) -> Funct
 def build_reward(draws: Draws, goal: Goal, reference: Tensor, known: Tensor) -> Reward:
     """Rewards that rank any feasible design above any infeasible one.
 
+    A single draw is its own reward. Several give the log of their mean improvement, each over
+    its own best `known` design.
+
     Args:
         reference: Typical designs, which set the scales.
-        known: Measured and pending designs, whose Pareto front a candidate should improve.
+        known: The measured and pending designs that a candidate should improve on.
     """
 
     def outcomes(X: Tensor) -> tuple[Tensor, Tensor]:
@@ -134,16 +137,14 @@ def build_reward(draws: Draws, goal: Goal, reference: Tensor, known: Tensor) -> 
         cost = _VIOLATION_SLOPE * violation + _VIOLATION_STEP * (violation > 0)
         return scalarize(objectives) - penalty * cost
 
-    scores = combine(values, slacks)
-    base = scores[..., : max(1,len(known))].amax(-1, keepdim=True)
+    incumbents = combine(values, slacks)[..., : len(known)]
 
     def reward(X: Tensor) -> Tensor:
-        s = combine(*outcomes(X))
-        if len(s) == 1:
-            return s[0]
-        if MODE == "ei":
-            return logmeanexp(log_fatplus((s - base) / penalty, tau=0.03), dim=0)
-        return (s - base).topk(max(1, len(s) // MODE), dim=0).values.mean(0)
+        scores = combine(*outcomes(X))
+        if len(scores) == 1:
+            return scores[0]
+        gain = (scores - incumbents.amax(-1, keepdim=True)) / penalty
+        return logmeanexp(log_fatplus(gain, tau=_SOFTNESS), dim=0)
 
     return Reward(reward, values.shape[1], draws.differentiable)
 

@@ -34,6 +34,9 @@ class KeepUnits(Transform):
                 p._parameter_type = ParameterType.FLOAT
         return search_space
 
+    def transform_experiment_data(self, experiment_data: ExperimentData) -> ExperimentData:
+        return experiment_data
+
 
 class RecipeAdapter(TorchAdapter):
     """Generates from the prior until enough trials have data, then from the model.
@@ -98,7 +101,9 @@ class RecipeAdapter(TorchAdapter):
         abandoned = arms(TrialStatus.ABANDONED)
         pending = layout.from_parameters(waiting).unique(dim=0)
         prior = self.generator.prior
-        repeats = prior.repeats if isinstance(prior, PoolPrior) else recipe.acquisition is ConfidenceBound
+        repeats = (
+            prior.repeats if isinstance(prior, PoolPrior) else recipe.acquisition is ConfidenceBound
+        )
         fixed = self._search_space.get_disabled_parameter_fixed_features(fixed_features)
         rules = {
             "X_pending": pending[~(pending[:, None] == abandoned).all(-1).any(-1)],
@@ -126,5 +131,7 @@ class GenPSGenerators(GeneratorRegistryBase):
 
     @property
     def GENERATOR_KEY_TO_GENERATOR_SETUP(self) -> dict[str, GeneratorSetup]:
-        setup = GeneratorSetup(RecipeAdapter, RecipeGenerator, [], not_saved_generator_kwargs=["recipe"])
+        setup = GeneratorSetup(
+            RecipeAdapter, RecipeGenerator, [], not_saved_generator_kwargs=["recipe"]
+        )
         return {self.value: setup}

@@ -25,7 +25,9 @@ def _uniform(p: Parameter, n: int) -> list[Any]:
     else:
         pad = 0.5 * (p.parameter_type == ParameterType.INT)
         values = p.lower - pad + u * (p.upper - p.lower + 2 * pad)
-    return [p.cast(round(v) if p.parameter_type == ParameterType.INT else v) for v in values.tolist()]
+    return [
+        p.cast(round(v) if p.parameter_type == ParameterType.INT else v) for v in values.tolist()
+    ]
 
 
 def _kind(p: Parameter) -> str:
@@ -71,5 +73,5 @@ class BoxPrior(Prior):
     def _encode(self, X: Tensor) -> Tensor:
         return X
 
-    def _supports(self, proposed: Tensor, adjusted: Tensor) -> Tensor:
+    def _barely_moved(self, proposed: Tensor, adjusted: Tensor) -> Tensor:
         return torch.ones(len(proposed), dtype=torch.bool)

@@ -27,7 +27,8 @@ def _number(column: Column, value: Any) -> float:
     if column.labels or isinstance(value, str):
         holds = f"the labels {list(column.labels)}" if column.labels else "numbers"
         raise ValueError(
-            f"Parameter {column.name!r} has the value {value!r}, but the prior's column holds {holds}."
+            f"Parameter {column.name!r} has the value {value!r}, "
+            f"but the prior's column holds {holds}."
         )
     return float(value)
 
@@ -92,7 +93,9 @@ class Layout:
                     f"Parameter {column.name!r} must be a choice among {list(column.labels)}."
                 )
             if getattr(p, "is_fidelity", False) or getattr(p, "is_task", False):
-                raise ValueError(f"Parameter {column.name!r}: fidelities and tasks are not supported.")
+                raise ValueError(
+                    f"Parameter {column.name!r}: fidelities and tasks are not supported."
+                )
             if getattr(p, "digits", None) is not None:
                 raise ValueError(
                     f"Parameter {column.name!r} sets digits, which would round a design after it "
@@ -136,7 +139,8 @@ class Layout:
     def conditions(self, fixed: Mapping[str, Any]) -> dict[str, Any]:
         """The search space and the fixed parameters, as keyword arguments of `Conditions`."""
         bounds = torch.tensor([[-torch.inf], [torch.inf]]).double().repeat(1, len(self.index))
-        levels, values, equalities, inequalities = {}, {}, [], []
+        levels: dict[int, list[float]] = {}
+        values, equalities, inequalities = {}, [], []
         everything = torch.arange(len(self.index))
         for name, value in fixed.items():
             p = self.search_space.parameters.get(name)
@@ -147,7 +151,7 @@ class Layout:
                 continue
             j, column = self.index[name], self.schema.columns[self.index[name]]
             if name in fixed or isinstance(p, FixedParameter):
-                values[j] = _number(column, fixed[name] if name in fixed else p.value)
+                values[j] = _number(column, fixed.get(name, getattr(p, "value", None)))
             if isinstance(p, DerivedParameter):
                 row, constant = self._linear(p._parameter_names_to_weights)
                 row[j] -= 1
@@ -156,7 +160,9 @@ class Layout:
                 bounds[0, j], bounds[1, j] = p.lower, p.upper
                 if p.parameter_type == ParameterType.INT and column.kind == "float":
                     if p.upper - p.lower > _MOST_LEVELS:
-                        raise ValueError(f"Parameter {name!r} is an int, but its column is a float.")
+                        raise ValueError(
+                            f"Parameter {name!r} is an int, but its column is a float."
+                        )
                     levels[j] = list(range(int(p.lower), int(p.upper) + 1))
             elif isinstance(p, ChoiceParameter):
                 numbers = [_number(column, value) for value in p.values]
@@ -165,8 +171,11 @@ class Layout:
                     levels[j] = numbers
         for constraint in self.search_space.parameter_constraints:
             row, constant = self._linear(constraint.constraint_dict)
-            rules = equalities if getattr(constraint, "is_equality", False) else inequalities
-            rules.append((everything, -row, constant - constraint.bound))
+            rule = (everything, -row, constant - constraint.bound)
+            if getattr(constraint, "is_equality", False):
+                equalities.append(rule)
+            else:
+                inequalities.append(rule)
         return {
             "bounds": bounds,
             "levels": levels,

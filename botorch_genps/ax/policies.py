@@ -46,7 +46,9 @@ class Round:
 def _joined(models: list[Model]) -> Model:
     if len(models) == 1:
         return models[0]
-    return (ModelListGP if all(isinstance(m, GPyTorchModel) for m in models) else ModelList)(*models)
+    return (ModelListGP if all(isinstance(m, GPyTorchModel) for m in models) else ModelList)(
+        *models
+    )
 
 
 def _goal(weights: Tensor, limits: tuple[Tensor, Tensor] | None, config: TorchOptConfig) -> Goal:
@@ -63,7 +65,9 @@ def at_random(call: Round, n: int) -> Tensor:
     return request.solve(Reward(lambda X: torch.rand(n, X.shape[-2]), n, False))
 
 
-def _by_optimism(call: Round, models: list[Model], config: TorchOptConfig, chosen: Tensor) -> Tensor:
+def _by_optimism(
+    call: Round, models: list[Model], config: TorchOptConfig, chosen: Tensor
+) -> Tensor:
     """Maximize the objectives' upper bounds, among designs that may yet meet the constraints."""
     request = call.request(_joined(models))
     pending = torch.cat([request.pending, chosen])
@@ -77,7 +81,9 @@ def _by_optimism(call: Round, models: list[Model], config: TorchOptConfig, chose
         limits = torch.cat([limits[0].clamp_min(0), limits[0].clamp_max(0)], dim=-1), limits[1]
     goal = _goal(torch.cat([W.clamp_max(0), W.clamp_min(0)], dim=-1), limits, config)
     measured = call.generator.data(call.generator.surrogate.training_data[0])[0]
-    reward = build_reward(Draws(bounds, True), goal, request.reference, torch.cat([measured, pending]))
+    reward = build_reward(
+        Draws(bounds, True), goal, request.reference, torch.cat([measured, pending])
+    )
     return request.solve(reward, chosen, replay=True)
 
 
@@ -85,7 +91,8 @@ def _acquisition(call: Round, config: TorchOptConfig, pending: Tensor) -> Acquis
     generator = call.generator
     kind, models = generator.recipe.acquisition, generator.models
     data = [generator.data(dataset) for dataset in generator.surrogate.training_data]
-    if len(pending) and issubclass(kind, AnalyticAcquisitionFunction):
+    analytic = issubclass(kind, AnalyticAcquisitionFunction)
+    if len(pending) and analytic:
         # An analytic function takes no pending points, so its model believes its own predictions.
         for i, (X, Y, Yvar) in enumerate(data):
             believed = models[i].posterior(pending).mean.reshape(-1, len(pending), 1).mean(0)
@@ -99,31 +106,34 @@ def _acquisition(call: Round, config: TorchOptConfig, pending: Tensor) -> Acquis
         kind, model, config.objective_weights, config.outcome_constraints, X
     )
     names = generator.prior.columns
-    datasets = [SupervisedDataset(X, Y, names, [str(i)]) for i, (X, Y, _) in enumerate(data)]
+    datasets = [
+        SupervisedDataset(X, Y, feature_names=names, outcome_names=[str(i)])
+        for i, (X, Y, _) in enumerate(data)
+    ]
     offered = {
         "model": model,
         "training_data": datasets[0] if len(datasets) == 1 else dict(enumerate(datasets)),
         "objective": objective,
         "posterior_transform": transform,
         "constraints": get_outcome_constraint_transforms(config.outcome_constraints),
-        "objective_thresholds": _thresholds(config, data),
-        "X_pending": pending if len(pending) else None,
+        "ref_point": _thresholds(config, data),
         "X_baseline": X,
         "bounds": generator.prior.bounds.T.tolist(),
     }
-    constructor = get_acqf_input_constructor(kind)
-    accepted = inspect.signature(constructor).parameters
+    if len(pending) and not analytic:
+        offered["X_pending"] = pending
+    accepted = inspect.signature(kind).parameters
     for name, needed, instead in (
         ("constraints", config.outcome_constraints is not None, "outcome constraints"),
-        ("objective_thresholds", config.is_moo, "several objectives"),
+        ("ref_point", config.is_moo, "several objectives"),
     ):
         if needed and name not in accepted:
             raise UnsupportedError(
                 f"{kind.__name__} cannot handle {instead}. Use qLogNEI (qLogNEHVI for several "
                 "objectives), or leave acquisition unset."
             )
-    arguments = {name: value for name, value in offered.items() if name in accepted}
-    return kind(**constructor(**arguments | generator.recipe.acquisition_options))
+    constructor = get_acqf_input_constructor(kind)
+    return kind(**constructor(**offered | generator.recipe.acquisition_options))
 
 
 def _thresholds(config: TorchOptConfig, data: list[tuple[Tensor, Tensor, Any]]) -> Tensor:

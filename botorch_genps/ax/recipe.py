@@ -51,7 +51,7 @@ class Recipe:
         return name in (*slots, *self.surrogate_options, *self.acquisition_options)
 
     def with_code(self, name: str, code: Any) -> "Recipe":
-        changes = {
+        changes: dict[str, Any] = {
             group: {**getattr(self, group), name: code}
             for group in ("surrogate_options", "acquisition_options")
             if name in getattr(self, group)

@@ -69,7 +69,9 @@ def genps_node(
     check_callable("cost", cost)
     check_count("num_initial", num_initial)
     if isinstance(surrogate, torch.nn.Module) or not (surrogate is None or callable(surrogate)):
-        raise TypeError("surrogate must be a model class, or a function that returns a fitted model.")
+        raise TypeError(
+            "surrogate must be a model class, or a function that returns a fitted model."
+        )
     if surrogate is None and surrogate_options:
         raise ValueError("surrogate_options needs a surrogate; the manifold GP takes no options.")
     if acquisition is not None and not _is_subclass(acquisition, AcquisitionFunction):
@@ -105,7 +107,8 @@ def diffps_strategy(
         >>> client.set_generation_strategy(diffps_strategy(prior, seed=0))  # doctest: +SKIP
     """
     check_prior(prior)
-    return GenerationStrategy(nodes=[genps_node(prior, validity, seed, **{"name": "DiffPS"} | kwargs)])
+    kwargs.setdefault("name", "DiffPS")
+    return GenerationStrategy(nodes=[genps_node(prior, validity, seed, **kwargs)])
 
 
 def confidence_strategy(
@@ -127,6 +130,7 @@ def confidence_strategy(
     model_options = {name: kwargs.pop(name) for name in list(kwargs) if name in accepted}
     numbers = {k: v for k, v in model_options.items() if k not in ("features", "input_transform")}
     model_class(torch.zeros(0, 1), torch.zeros(0, 1), **numbers)  # Refuse bad ones at once.
+    kwargs.setdefault("name", model_class.__name__)
     node = genps_node(
         prior,
         validity,
@@ -134,7 +138,7 @@ def confidence_strategy(
         surrogate=model_class,
         surrogate_options=model_options,
         acquisition=ConfidenceBound,
-        **{"name": model_class.__name__} | kwargs,
+        **kwargs,
     )
     return GenerationStrategy(nodes=[node])
 

@@ -13,9 +13,11 @@ from ax.generators.torch.botorch_modular.surrogate import Surrogate
 from ax.generators.torch.botorch_modular.utils import fit_botorch_model
 from botorch.models.model import Model, ModelList
 from botorch.models.transforms.input import Normalize
-from botorch.posteriors import Posterior
+from botorch.posteriors import GPyTorchPosterior, Posterior
 from botorch.utils.datasets import SupervisedDataset
+from gpytorch.distributions import MultivariateNormal
 from gpytorch.mlls import ExactMarginalLogLikelihood
+from linear_operator.operators import DiagLinearOperator
 from torch import Tensor
 
 from .._utils import seeded
@@ -25,6 +27,8 @@ from ..models.manifold_gp import ManifoldFeatures, all_features, fit_manifold_gp
 from ..priors.base import Prior
 from .layout import Layout
 from .recipe import Recipe
+
+_MOST_JOINT_POINTS = 256
 
 
 def _as_stored(Y: Tensor) -> Tensor:
@@ -68,7 +72,9 @@ class _OnAxInputs(Model):
     def __init__(self, models: Sequence[Model], layout: Layout) -> None:
         super().__init__()
         self.outcomes, self.layout = ModelList(*models), layout
-        self.anchor = torch.nn.Parameter(torch.zeros((), dtype=torch.float64))  # Ax asks its device.
+        self.anchor = torch.nn.Parameter(
+            torch.zeros((), dtype=torch.float64)
+        )  # Ax asks its device.
 
     @property
     def num_outputs(self) -> int:
@@ -80,7 +86,14 @@ class _OnAxInputs(Model):
 
     def posterior(self, X: Tensor, output_indices: Any = None, **kwargs: Any) -> Posterior:
         model = self.outcomes if self.num_outputs > 1 else self.outcomes.models[0]
-        return model.posterior(self.layout.to_columns(X), output_indices=output_indices, **kwargs)
+        X = self.layout.to_columns(X)
+        if self.num_outputs > 1 or X.ndim > 2 or len(X) <= _MOST_JOINT_POINTS:
+            return model.posterior(X, output_indices=output_indices, **kwargs)
+        # Ax's sensitivity analysis passes thousands of points at once, and reads only marginals.
+        parts = [model.posterior(chunk, **kwargs) for chunk in X.split(_MOST_JOINT_POINTS)]
+        mean = torch.cat([part.mean for part in parts], dim=-2)[..., 0]
+        variance = torch.cat([part.variance for part in parts], dim=-2)[..., 0]
+        return GPyTorchPosterior(MultivariateNormal(mean, DiagLinearOperator(variance)))
 
     def subset_output(self, idcs: list[int]) -> Model:
         return _OnAxInputs([self.outcomes.models[i] for i in idcs], self.layout)
@@ -111,7 +124,10 @@ class RecipeGenerator(BoTorchGenerator):
         return surrogate
 
     def fit(
-        self, datasets: Sequence[SupervisedDataset], search_space_digest: SearchSpaceDigest, **_: Any
+        self,
+        datasets: Sequence[SupervisedDataset],
+        search_space_digest: SearchSpaceDigest,
+        **_: Any,
     ) -> None:
         self._surrogate = self._surrogate_of(datasets, search_space_digest)
 

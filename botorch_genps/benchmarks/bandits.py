@@ -99,7 +99,9 @@ def _play_function(method: str, function: str, rounds: int) -> Columns:
         options: dict[str, Any] = {}
         if name != method:
             features = RandomFourierFeatures(arms.shape[-1], seed=int(torch.randint(2**31, ())))
-            options = {"features": features, **_PAPER} | ({"horizon": rounds} if name == "LOFAV" else {})
+            options = {"features": features, **_PAPER} | (
+                {"horizon": rounds} if name == "LOFAV" else {}
+            )
         model = _MODELS[name](arms[:0], means[:0], **options)
     played: list[int] = []
     for t in range(rounds):
@@ -110,7 +112,11 @@ def _play_function(method: str, function: str, rounds: int) -> Columns:
         else:
             Y = (means[played] + noise[:t])[:, None]
             gp = stock_gp(unit[played], Y)
-            score = LogExpectedImprovement(gp, Y.max()) if method == "EI" else UpperConfidenceBound(gp, 2.0)
+            score = (
+                LogExpectedImprovement(gp, Y.max())
+                if method == "EI"
+                else UpperConfidenceBound(gp, 2.0)
+            )
             played.append(int(score(unit[:, None]).argmax()))
         if model is not None:
             model.update(arms[played[-1]], means[played[-1]] + noise[t])

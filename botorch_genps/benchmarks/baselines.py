@@ -111,7 +111,11 @@ def pool(task: Task, rows: Tensor) -> Suggest:
 
 
 def in_box(
-    task: Task, rows: Tensor, acquisition: Callable[..., AcquisitionFunction] = log_ei, components: int | None = None, in_logs: bool = True
+    task: Task,
+    rows: Tensor,
+    acquisition: Callable[..., AcquisitionFunction] = log_ei,
+    components: int | None = None,
+    in_logs: bool = True,
 ) -> Suggest:
     """GP and `optimize_acqf` in the box around the rows, or around their principal components.
 

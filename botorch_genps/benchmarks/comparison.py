@@ -76,7 +76,9 @@ def _method(name: str, task: Task, rows: Tensor, settings: Settings) -> tuple[An
     if name == "mixture":
         prior, seconds = trained(GaussianMixturePrior, task.designs, rows, settings)
     else:
-        prior, seconds = trained(DiffusionPrior, task.designs, rows, settings, progress=settings.progress)
+        prior, seconds = trained(
+            DiffusionPrior, task.designs, rows, settings, progress=settings.progress
+        )
     if name == "manifold-ei":
         return partial(_manifold_ei, prior=prior), seconds
     return partial(_genps, prior=prior, options=VARIANTS.get(name, {})), seconds
@@ -131,7 +133,9 @@ def run_design_task(task: Task, settings: Settings) -> tuple[pd.DataFrame, str]:
         runs += [Run(task.name, name, seed, setup, campaign) for seed in range(settings.seeds)]
     trials = run_all(runs, settings)
     label = "hypervolume" if task.ref_point else "best valid value"
-    return trials, write_report(trials, _summary(trials), {(task.name, "best"): label}, settings.out)
+    return trials, write_report(
+        trials, _summary(trials), {(task.name, "best"): label}, settings.out
+    )
 
 
 def compare(

@@ -19,7 +19,9 @@ from .tasks.airfoil import STATIONS, airfoil_task, thickness
 from .tasks.base import Task
 
 
-def _campaign(task: Task, prior: DiffusionPrior, budget: int, seed: int, progress: bool) -> tuple[Tensor, Tensor]:
+def _campaign(
+    task: Task, prior: DiffusionPrior, budget: int, seed: int, progress: bool
+) -> tuple[Tensor, Tensor]:
     client = Client()
     client.configure_experiment(parameters=parameters_from_prior(prior))
     client.configure_optimization(objective="lift_to_drag")
@@ -76,6 +78,10 @@ def run_demo(out: Path, budget: int | None, seed: int, progress: bool) -> str:
     trials = {"trial": range(1, len(X) + 1), "lift_to_drag": values, "valid": values.isfinite()}
     write_csv(pd.DataFrame(trials).join(prior.to_frame(X)), out / "trials.csv")
     shapes = {f"{name}: L/D {value:.0f}": shape for name, (shape, value) in best.items()}
-    _picture(shapes, values, float(known[row]), task.num_initial).savefig(out / "airfoil.png", dpi=110)
-    lines = [f"{name:<42} L/D {v:6.1f}   thickness {thickness(x):.3f}" for name, (x, v) in best.items()]
+    _picture(shapes, values, float(known[row]), task.num_initial).savefig(
+        out / "airfoil.png", dpi=110
+    )
+    lines = [
+        f"{name:<42} L/D {v:6.1f}   thickness {thickness(x):.3f}" for name, (x, v) in best.items()
+    ]
     return "\n".join([*lines, f"Wrote {out / 'trials.csv'} and {out / 'airfoil.png'}"])

@@ -19,8 +19,12 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
         risky = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
         return f"'{cell}" if risky else cell
 
-    text = {name: frame[name].map(as_text) for name in frame.select_dtypes(exclude=["number", bool])}
-    write_atomically(path, frame.assign(**text).rename(columns=as_text).to_csv(index=False).encode())
+    text = {
+        name: frame[name].map(as_text) for name in frame.select_dtypes(exclude=["number", bool])
+    }
+    write_atomically(
+        path, frame.assign(**text).rename(columns=as_text).to_csv(index=False).encode()
+    )
 
 
 def markdown(table: pd.DataFrame) -> str:
@@ -30,6 +34,14 @@ def markdown(table: pd.DataFrame) -> str:
 
     table = table.reset_index()
     return "\n".join(map(row, [table.columns, ["---"] * table.shape[1], *table.to_numpy()])) + "\n"
+
+
+def write_table(table: pd.DataFrame, out: Path) -> tuple[pd.DataFrame, str]:
+    """Write a table of numbers as figures.csv and summary.md."""
+    write_csv(table.reset_index(), out / "figures.csv")
+    text = markdown(table.map("{:.3g}".format))
+    write_atomically(out / "summary.md", text.encode())
+    return table, text
 
 
 def mean_and_error(values: pd.Series) -> str:
@@ -52,9 +64,11 @@ def plot_curves(axes: Axes, trials: pd.DataFrame, column: str, label: str) -> No
     for i, (method, runs) in enumerate(trials.groupby("method", sort=False)):
         by_round = runs.groupby("round")[column]
         mean, error = by_round.mean(), by_round.sem().fillna(0)
-        style = {"color": f"C{i % 10}", "linestyle": "-" if i < 10 else "--"}
+        style: dict[str, Any] = {"color": f"C{i % 10}", "linestyle": "-" if i < 10 else "--"}
         axes.plot(mean.index, mean, label=str(method), **style)
-        axes.fill_between(mean.index, mean - error, mean + error, color=style["color"], alpha=0.15, lw=0)
+        axes.fill_between(
+            mean.index, mean - error, mean + error, color=style["color"], alpha=0.15, lw=0
+        )
     axes.set(xlabel="round", ylabel=label)
 
 

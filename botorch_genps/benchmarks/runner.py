@@ -42,7 +42,9 @@ class Settings:
     def choose(self, default: Sequence[str], known: Sequence[str] = ()) -> list[str]:
         methods, known = list(self.methods or default), [*default, *known]
         if unknown := [method for method in methods if method not in known]:
-            raise ValueError(f"Unknown methods {unknown}. Choose from {list(dict.fromkeys(known))}.")
+            raise ValueError(
+                f"Unknown methods {unknown}. Choose from {list(dict.fromkeys(known))}."
+            )
         return methods
 
 
@@ -98,7 +100,11 @@ def run_all(runs: Sequence[Run], settings: Settings) -> pd.DataFrame:
     parallel = Parallel(settings.jobs, return_as="generator_unordered", batch_size=1)
     done = len(runs) - len(todo)
     finished = parallel(delayed(_execute)(run) for run in todo)
-    for run, columns in tqdm(finished, "Runs", len(runs), initial=done, disable=not settings.progress):
+    for run, columns in tqdm(
+        finished, "Runs", len(runs), initial=done, disable=not settings.progress
+    ):
         stored = {"task": run.task, "method": run.method, "seed": run.seed, "columns": columns}
-        write_atomically(run.path(out), json.dumps({"format_version": FORMAT_VERSION} | stored).encode())
+        write_atomically(
+            run.path(out), json.dumps({"format_version": FORMAT_VERSION} | stored).encode()
+        )
     return pd.concat([read_run(run.path(out)) for run in runs], ignore_index=True)

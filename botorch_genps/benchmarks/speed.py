@@ -15,14 +15,14 @@ import pandas as pd
 import torch
 from torch.nn.functional import normalize
 
-from .._utils import seeded, write_atomically
+from .._utils import seeded
 from ..generation.genps import DiffPS
 from ..models.lofav import LOFAV
 from ..models.losan import LOSAN
 from ..models.manifold_gp import fit_manifold_gp
 from ..priors.diffusion import DiffusionPrior
 from . import baselines
-from .reporting import markdown, write_csv
+from .reporting import write_table
 from .runner import Settings, one_thread
 from .tasks import load_task
 from .tasks.base import Task
@@ -64,7 +64,9 @@ def _suggestions(settings: Settings) -> Figures:
         Y = task.measure(X)
         model = fit_manifold_gp(prior, X, Y)
         return {
-            "DiffPS, fit and suggest (s)": _seconds(lambda: generator(fit_manifold_gp(prior, X, Y)), 3),
+            "DiffPS, fit and suggest (s)": _seconds(
+                lambda: generator(fit_manifold_gp(prior, X, Y)), 3
+            ),
             "stock GP and LogEI, fit and suggest (s)": _seconds(lambda: stock(X, Y), 1),
             "DiffPS, 1 candidate (s)": _seconds(lambda: generator(model), 3),
             "DiffPS, 16 candidates (s)": _seconds(lambda: generator(model, q=16), 1),
@@ -96,7 +98,9 @@ def _rounds(settings: Settings) -> Figures:
         "LOSAN round (ms)": 1e3 * statistics.median(pair[1] for pair in pairs),
         "LOFAV round, 4 ellipsoids (ms)": 1e3 * _seconds(lambda: play(lofav), 200),
         "GP refit on 100 points (ms)": 1e3
-        * _seconds(lambda: baselines.stock_gp((arms[:100] + 1) / 2, means[:100, None], in_logs=False), 3),
+        * _seconds(
+            lambda: baselines.stock_gp((arms[:100] + 1) / 2, means[:100, None], in_logs=False), 3
+        ),
     }
 
     # With unit arms and lambda = 1 every weight is 1, so a fresh solve is plain ridge.
@@ -108,12 +112,16 @@ def _rounds(settings: Settings) -> Figures:
         model.update(arms[i], outcome)
     visits, totals = played.bincount(minlength=512), played.bincount(outcomes, minlength=512)
     fresh = torch.linalg.solve(torch.eye(128) + (arms.T * visits) @ arms, arms.T @ totals)
-    figures[f"error against a fresh solve after {count} rounds"] = float((model.theta - fresh).abs().max())
+    figures[f"error against a fresh solve after {count} rounds"] = float(
+        (model.theta - fresh).abs().max()
+    )
     young = LOSAN(arms[:100], means[:100], torch.nn.Identity(), 1.0, 1.0)
     for age, case in ((100, young), (count, model)):
         figures[f"LOSAN round {age} (ms)"] = 1e3 * _seconds(lambda m=case: play(m), 200)  # type: ignore[misc]
         ridge, width, sums, _ = case._state
-        figures[f"LOSAN state at round {age} (kB)"] = sum(t.nbytes for t in (*ridge, width, *sums)) / 1e3
+        figures[f"LOSAN state at round {age} (kB)"] = (
+            sum(t.nbytes for t in (*ridge, width, *sums)) / 1e3
+        )
     return figures
 
 
@@ -136,7 +144,8 @@ def _long(num_rows: int) -> Figures:
     with one_thread(), seeded(0):
         rows = _curved_rows(num_rows, 64)
         seconds = _seconds(
-            lambda: DiffusionPrior.fit(rows, seed=0, steps=100, width=128, progress=False).report(), 1
+            lambda: DiffusionPrior.fit(rows, seed=0, steps=100, width=128, progress=False).report(),
+            1,
         )
     return {
         f"detect, 100 steps and report, {num_rows} rows (s)": seconds,
@@ -162,8 +171,4 @@ def run_speed(settings: Settings) -> tuple[pd.DataFrame, str]:
         warnings.simplefilter("ignore")
         for name in settings.choose(list(parts)):
             figures |= parts[name](settings)
-    frame = pd.DataFrame({"figure": list(figures), "value": list(figures.values())})
-    write_csv(frame, settings.out / "figures.csv")
-    text = markdown(frame.set_index("figure").map("{:.3g}".format))
-    write_atomically(settings.out / "summary.md", text.encode())
-    return frame, text
+    return write_table(pd.DataFrame({"value": figures}).rename_axis("figure"), settings.out)

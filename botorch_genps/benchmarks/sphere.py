@@ -45,15 +45,17 @@ class Sphere:
         return (X - self.project(X)).norm(dim=-1)
 
 
-def _policy(method: str, sphere: Sphere, prior: Prior | None) -> Callable[[BayesianLinearModel], Tensor]:
+def _policy(
+    method: str, sphere: Sphere, prior: Prior | None
+) -> Callable[[BayesianLinearModel], Tensor]:
     identity = torch.eye(len(sphere.V), dtype=torch.float64)
     if prior is None:
-        best: Callable[[Tensor], Tensor] = {
+        best: dict[str, Callable[[Tensor], Tensor]] = {
             "m-bandit": sphere.project,
             "D-bandit": normalize,
             "pool": lambda theta: sphere.rows[(theta @ sphere.rows.T).argmax(-1)],
-        }[method]
-        return lambda model: best(model._draw(torch.Size())(identity).T)
+        }
+        return lambda model: best[method](model._draw(torch.Size())(identity).T)
     seed = int(torch.randint(2**31, ()))
     if method == "diffps":  # One guided sample, with no cost to select by.
         return GenPS(prior, seed=seed, **VARIANTS["gradient"], num_samples=1)
@@ -77,7 +79,9 @@ def _play(method: str, sphere: Sphere, prior: Prior | None, rounds: int) -> Colu
         model.update(x, x @ theta + error)
         learned = model.posterior(V.T).mean[:, 0]
         regret = hidden.norm() - sphere.project(x)[0] @ theta
-        record.append([regret, sphere.cost(x)[0], (learned - hidden).norm() / hidden.norm(), seconds])
+        record.append(
+            [regret, sphere.cost(x)[0], (learned - hidden).norm() / hidden.norm(), seconds]
+        )
     regrets, costs, errors, times = torch.tensor(record, dtype=torch.float64).T
     return {
         "round": list(range(1, rounds + 1)),

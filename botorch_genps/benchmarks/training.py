@@ -16,7 +16,9 @@ def fingerprint(rows: Tensor) -> str:
     return hashlib.sha256(rows.float().cpu().numpy().tobytes()).hexdigest()[:12]
 
 
-def trained(kind: Any, designs: Any, rows: Tensor, settings: Settings, **options: Any) -> tuple[Prior, float]:
+def trained(
+    kind: Any, designs: Any, rows: Tensor, settings: Settings, **options: Any
+) -> tuple[Prior, float]:
     """A prior fitted with seed 0 on one thread, and the seconds that took."""
     folder = settings.out / "priors"
     folder.mkdir(parents=True, exist_ok=True)

@@ -86,7 +86,9 @@ class Conditions:
             )
         self.lower, self.upper = self.lower.maximum(bounds[0]), self.upper.minimum(bounds[1])
         for j in (self.lower > self.upper).nonzero()[:1, 0].tolist():
-            raise ValueError(f"bounds of {bounds[:, j].tolist()} leave nothing of {self._range(j)}.")
+            raise ValueError(
+                f"bounds of {bounds[:, j].tolist()} leave nothing of {self._range(j)}."
+            )
 
     def _fix(self, key: Any, value: Any) -> None:
         names = self.schema.names
@@ -165,7 +167,7 @@ class Conditions:
         """For each rule, which of the `n x d` designs break it."""
         schema = self.schema
         lower, upper = (end.to(X.device, self.dtype) for end in (self.lower, self.upper))
-        found = {"bounds or fixed features": ~((X >= lower) & (X <= upper)).all(-1)}
+        found = {"bounds or fixed features": ~((lower <= X) & (upper >= X)).all(-1)}
         for name, rows, slack in (
             ("the table's sums", schema.equalities[: len(schema.sums)], 1),
             ("the table's linear relations", schema.relations, 100),

@@ -160,7 +160,7 @@ def detect_schema(table: Table, spec: TableSpec) -> Schema:
     relations = find_relations(exact, numeric if spec.relations else [], sums, tolerance)
     if len(relations) and abs(X @ relations[:, :-1].T - relations[:, -1]).max() > 1e3 * tolerance:
         relations = relations[:0]
-    for j in np.flatnonzero(relations[:, :-1].any(0)):
+    for j in np.flatnonzero(relations[:, :-1].any(0)).tolist():
         columns[j] = replace(columns[j], log=spec.log.get(columns[j].name, False))
     dense = [j for j in numeric if not columns[j].sparse and spec.orders]
     return Schema(

@@ -24,7 +24,9 @@ class Encoding:
     def __init__(self, schema: Schema, centre: Tensor, scale: Tensor) -> None:
         self.schema, self.centre, self.scale = schema, centre, scale
         columns, device = schema.columns, centre.device
-        self.categories = {j: len(c.labels) for j, c in enumerate(columns) if c.kind == "categorical"}
+        self.categories = {
+            j: len(c.labels) for j, c in enumerate(columns) if c.kind == "categorical"
+        }
         numeric = [j for j in range(len(columns)) if j not in self.categories]
         self.numeric = torch.tensor(numeric, dtype=torch.long, device=device)
         self._order = torch.tensor([*numeric, *self.categories], device=device).argsort()

@@ -130,7 +130,8 @@ def _is_numeric(cells: pd.Series, decimal: str) -> bool:
 def _refuse_identifier(name: str, kind: str) -> None:
     raise ValueError(
         f"Column {name!r} looks like an ID, a date or free text, not part of a design. Drop it "
-        f"or pass TableSpec(ignore=[{name!r}]); to keep it, TableSpec(kinds={{{name!r}: {kind!r}}})."
+        f"or pass TableSpec(ignore=[{name!r}]). To keep it, pass "
+        f"TableSpec(kinds={{{name!r}: {kind!r}}})."
     )
 
 

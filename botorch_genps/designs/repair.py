@@ -55,7 +55,7 @@ def _balance(X: Tensor, movable: Tensor, conditions: Conditions) -> Tensor:
         residual = (noise * one_sided - excess).where(active & unmet, torch.nan)
         moved = X + _least_change(rows[:, :-1], weights, residual)
         X = moved.clamp(lower, upper)
-        weights = weights * (X == moved)
+        weights = weights * (moved == X)
     return X
 
 

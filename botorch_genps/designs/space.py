@@ -70,7 +70,9 @@ class DesignSpace:
         if (rows == rows[0]).all():
             raise ValueError("All rows of designs are the same. Give a table of distinct designs.")
         encoding = Encoding.fit(schema, rows)
-        mean = torch.stack([encoding.encode(c).sum(0) for c in rows.split(_CHUNK)]).sum(0) / len(rows)
+        mean = torch.stack([encoding.encode(c).sum(0) for c in rows.split(_CHUNK)]).sum(0) / len(
+            rows
+        )
         covariance = mean.new_zeros(len(mean), len(mean))
         for chunk in rows.split(_CHUNK):
             centred = encoding.encode(chunk) - mean

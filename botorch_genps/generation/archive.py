@@ -30,11 +30,16 @@ class Archive:
         self._states: list[Tensor] = []
         self._fitness: list[Tensor] = []
 
-    def _copies(self, X: Tensor, features: Tensor) -> Tensor:
+    def copies(self, X: Tensor, features: Tensor) -> Tensor:
         return (torch.cdist(self.encode(X), features, p=torch.inf) < _SAME).any(-1)
 
     def add(
-        self, proposed: Tensor, states: Tensor | None, *, from_table: bool = False, compete: bool = True
+        self,
+        proposed: Tensor,
+        states: Tensor | None,
+        *,
+        from_table: bool = False,
+        compete: bool = True,
     ) -> tuple[Tensor, Tensor]:
         """Screen and score designs. Returns their `q x n` rewards and which passed the screen."""
         X, passed = self.screen(proposed, from_table)
@@ -44,12 +49,12 @@ class Archive:
             # A rejected design is a parent only while there is no other.
             self._fitness.append(values.clamp(-1e6, 1e6) - 1e7 * ~passed)
         if compete:
-            copies = passed & self._copies(X, self.excluded)
+            copies = passed & self.copies(X, self.excluded)
             self.screen.rejections["being pending, avoided or used"] += int(copies.sum())
             kept = passed & ~copies
             self.X = torch.cat([self.X, X[kept]])
             self.values = torch.cat([self.values, values[:, kept]], dim=1)
-            self.novel = torch.cat([self.novel, ~self._copies(X[kept], self.measured)])
+            self.novel = torch.cat([self.novel, ~self.copies(X[kept], self.measured)])
         return values, passed
 
     def parents(self, n: int) -> Tensor:
@@ -66,6 +71,6 @@ class Archive:
             for choice in (available & self.novel, available):
                 if choice.any():
                     chosen.append(self.X[values.where(choice, -torch.inf).argmax()][None])
-                    available = available & ~self._copies(self.X, self.encode(chosen[-1]))
+                    available = available & ~self.copies(self.X, self.encode(chosen[-1]))
                     break
         return torch.cat([self.X[:0], *chosen])

@@ -1,5 +1,6 @@
 """Generative posterior sampling."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -22,18 +23,21 @@ from .request import Request
 
 
 def sample_by_draws(request: Request, model: Model, q: int, goal: Goal) -> Tensor:
-    """The best design for each of `q` functions drawn from the posterior."""
-    known = torch.cat([request.measured, request.pending]).to(request.like)
+    """The best design for each of `q` groups of functions drawn from the posterior."""
+    rivals = request.admissible(request.measured)
+    known = torch.cat([rivals, request.pending]).to(request.like)
+    # With nothing measured to improve on, a candidate follows a single draw.
+    group = math.ceil(request.options.num_draws / q**2) if len(rivals) else 1
     anchors = torch.cat([known[-64:], evenly(request.reference, 96)])
-    draws = draw_functions(model, torch.Size([request.options.num_draws, q]), anchors)
+    draws = draw_functions(model, torch.Size([group, q]), anchors)
     return request.solve(build_reward(draws, goal, request.reference, known))
 
 
 class GenPS:
-    """Thompson sampling over the designs of any generative model.
+    """Posterior sampling over the designs of any generative model.
 
-    Each candidate maximizes one function drawn from the model's posterior, over the designs
-    that the prior can generate and that obey every rule.
+    Each candidate follows its own functions drawn from the model's posterior, over the designs
+    that the prior can generate and that obey every rule. `num_draws=1` is Thompson sampling.
 
     Args:
         prior: What a valid design looks like.
@@ -79,7 +83,7 @@ class GenPS:
         equality_constraints: LinearConstraints | None = None,
         fixed_features: Mapping[Any, Any] | None = None,
     ) -> Tensor:
-        """Generate `q x d` distinct candidates, from `q` posterior draws in one pass.
+        """Generate `q x d` distinct candidates, each from its own posterior draws, in one pass.
 
         Args:
             model: Any BoTorch model of designs in the user's units.
@@ -134,4 +138,6 @@ class DiffPS(GenPS):
     ) -> None:
         super().__init__(prior, validity, seed, **kwargs)
         if not isinstance(prior, DenoisingPrior):
-            raise TypeError(f"DiffPS guides a DiffusionPrior. For a {type(prior).__name__}, use GenPS.")
+            raise TypeError(
+                f"DiffPS guides a DiffusionPrior. For a {type(prior).__name__}, use GenPS."
+            )

@@ -66,7 +66,9 @@ class DenoisingGuide(Guide):
 
     def value(self, z: Tensor) -> Tensor:
         """Each latent point's own reward."""
-        return self.reward.function(self.prior.decode(z).unflatten(0, (self.reward.q, -1))).flatten()
+        return self.reward.function(
+            self.prior.decode(z).unflatten(0, (self.reward.q, -1))
+        ).flatten()
 
     @torch.enable_grad()
     def tweedie(self, z: Tensor, sigma: float) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -143,7 +145,9 @@ class ResamplingGuide(DenoisingGuide):
         for next_sigma in levels:
             estimate = project(self.denoise(z, sigma), sigma)
             ranked = self.value(estimate).nan_to_num(-torch.inf).view(q, n).argsort(descending=True)
-            parents = (ranked[:, torch.arange(n) // 3] + n * torch.arange(q)[:, None].to(ranked)).flatten()
+            parents = (
+                ranked[:, torch.arange(n) // 3] + n * torch.arange(q)[:, None].to(ranked)
+            ).flatten()
             # An ancestral step, whose fresh noise lets the copies part.
             kept = (next_sigma / sigma) ** 2
             z = torch.lerp(estimate, z, kept)[parents]

@@ -25,8 +25,8 @@ class SearchOptions:
             and draws N / sqrt(q) for each candidate.
         refinements: Rounds that perturb the best designs so far, by less and less.
         use_table: Whether the table's rows compete, and serve as starting points.
-        num_draws: Posterior draws behind each candidate. One is Thompson sampling. With more, a
-            design scores the mean of its best draws.
+        num_draws: Posterior draws whose mean improvement a lone candidate maximizes. In a batch
+            each has num_draws / q^2 of its own, so that they differ. 1 is Thompson sampling.
         max_distance: The farthest a candidate may be from the table, in units of its spacing.
         tolerance: The highest `cost` that a candidate may have.
         least_costly: If no design is within `tolerance`, return the least costly and warn.
@@ -38,7 +38,7 @@ class SearchOptions:
     num_samples: int = 32
     refinements: int = 4
     use_table: bool = True
-    num_draws: int = 1
+    num_draws: int = 32
     max_distance: float | None = None
     tolerance: float = 0.0
     least_costly: bool = False

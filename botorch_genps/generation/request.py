@@ -45,7 +45,7 @@ class Request:
         self.pending = self.designs("X_pending", X_pending)
         self.avoided = self.designs("X_avoid", X_avoid)
         self.failed = self.designs("X_failed", X_failed)
-        measured = measured_designs(getattr(model, "model", None) or model)
+        measured = measured_designs(getattr(model, "model", None) or model, len(prior.columns))
         if measured is not None and measured.shape[-1] != len(prior.columns):
             raise ValueError(
                 f"The model was fitted on {measured.shape[-1]} columns, but the prior has "
@@ -60,21 +60,27 @@ class Request:
             return rows[:0]
         return self.prior._space.schema.check(X, name).detach().reshape(-1, rows.shape[-1]).to(rows)
 
+    def _screen(self) -> Screen:
+        return Screen(
+            self.prior,
+            self.conditions,
+            validity=self.validity,
+            cost=self.cost,
+            tolerance=self.options.tolerance,
+            max_distance=self.options.max_distance,
+        )
+
+    def admissible(self, X: Tensor) -> Tensor:
+        """Those of the `n x d` designs that this call's rules would allow."""
+        return X[self._screen()(X, from_table=True)[1]] if len(X) else X
+
     def solve(self, reward: Reward, chosen: Tensor | None = None, replay: bool = False) -> Tensor:
         """Candidates for a reward that takes designs like the model's, apart from `chosen`."""
-        options, rows, function = self.options, self.prior._space.rows, reward.function
+        rows, function = self.prior._space.rows, reward.function
         reward = replace(reward, function=lambda X: function(X.to(self.like)).to(rows))
         if len(self.failed):
             reference = self.reference.to(rows)
             reward = avoiding_failures(reward, self.prior, self.failed, self.measured, reference)
         excluded = [self.pending, self.avoided, self.failed, self.designs("chosen", chosen)]
-        screen = Screen(
-            self.prior,
-            self.conditions,
-            validity=self.validity,
-            cost=self.cost,
-            tolerance=options.tolerance,
-            max_distance=options.max_distance,
-        )
         history = History(torch.cat(excluded), self.measured, replay)
-        return search(reward, screen, history, options).to(self.like)
+        return search(reward, self._screen(), history, self.options).to(self.like)

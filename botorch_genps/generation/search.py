@@ -42,17 +42,13 @@ def _standardized(reward: Reward, rows: Tensor) -> tuple[Reward, Tensor]:
 
 
 def _add_best_rows(archive: Archive, rows: Tensor, values: Tensor, limit: int) -> None:
-    """Screen rows from the best down, until each reward has a few or `limit` is reached."""
-    prior, q = archive.screen.prior, len(values)
-    rank = values.argsort(dim=1, descending=True, stable=True).argsort(dim=1)
-    found, start, stop = torch.zeros(q, device=rows.device), 0, 8
+    """Screen rows from the best down, until each reward has one or `limit` is reached."""
+    rank = values.argsort(dim=1, descending=True, stable=True).argsort(dim=1).amin(0)
+    start, stop = 0, 8
     while start < min(len(rows), limit):
-        best = rank.amin(0)
-        batch, before = (best >= start) & (best < stop), int(archive.novel.sum())
-        if batch.any():
-            archive.add(rows[batch], prior._encode(rows[batch]), from_table=True)
-            found += (int(archive.novel.sum()) - before) / q
-        if found.min() >= 1 and len(archive.winners()) == q:
+        if len(batch := rows[(rank >= start) & (rank < stop)]):
+            archive.add(batch, archive.screen.prior._encode(batch), from_table=True)
+        if len(archive.winners()) == len(values):
             return
         start, stop = stop, 4 * stop
 
@@ -75,7 +71,7 @@ def _least_costly(archive: Archive, winners: Tensor) -> Tensor:
     X, costs = (torch.cat(parts) for parts in zip(*archive.screen.too_costly))
     for x in X[costs.argsort()].split(1):
         taken = torch.cat([archive.excluded, archive.encode(winners)])
-        if len(winners) < archive.reward.q and not archive._copies(x, taken):
+        if len(winners) < archive.reward.q and not archive.copies(x, taken):
             winners = torch.cat([winners, x])
     warnings.warn("Too few designs were within tolerance; using the least costly.", stacklevel=4)
     return winners

@@ -82,7 +82,9 @@ class Calibration:
     signal: float
 
 
-def _feature_maps(X: Tensor, given: FeatureMap | None, scaled: bool) -> Iterator[tuple[Rescaled, float]]:
+def _feature_maps(
+    X: Tensor, given: FeatureMap | None, scaled: bool
+) -> Iterator[tuple[Rescaled, float]]:
     """Candidate maps, with their log prior probabilities."""
     zero, one = X.new_zeros(()), X.new_ones(())
     if given is not None:
@@ -95,7 +97,7 @@ def _feature_maps(X: Tensor, given: FeatureMap | None, scaled: bool) -> Iterator
     spread = spread.where(spread > 1e-12 * centre.abs(), centre.abs().where(centre != 0, 1.0))
     fourier = RandomFourierFeatures(X.shape[-1], _NUM_FEATURES, X.shape[-1] ** 0.5, seed=0)
     for lengthscale in _LENGTHSCALES:
-        yield Rescaled(fourier, centre, spread * lengthscale), -math.log(lengthscale / 0.7) ** 2
+        yield Rescaled(fourier, centre, spread * lengthscale), -(math.log(lengthscale / 0.7) ** 2)
 
 
 def _warps(y: Tensor, nonlinear: bool) -> Iterator[Warp]:

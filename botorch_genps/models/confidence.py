@@ -44,6 +44,11 @@ class ConfidenceModel(LinearModel):
         input_transform: Applied before `features`.
     """
 
+    delta: float
+    _stated: tuple[float | None, float | None]
+    _noise: float  # The two bounds in use, in the model's units.
+    _norm: float
+
     def __init__(
         self,
         train_X: Tensor,
@@ -102,10 +107,13 @@ class ConfidenceModel(LinearModel):
         return self._calibration.features(inputs)
 
     def confidence_bounds(self, X: Tensor) -> tuple[Tensor, Tensor]:
-        """The lower and upper bounds on the mean outcome at `... x n x d` inputs, each `... x n`."""
+        """Lower and upper bounds on the mean outcome at `... x n x d` inputs, each `... x n`."""
         X = as_floats("X", X)
         features, (ridge, width, *_) = self._featurize(X), self._state
-        centre, reach = ridge.theta @ features.mT, width[..., None] * row_norms(features, ridge.root)
+        centre, reach = (
+            ridge.theta @ features.mT,
+            width[..., None] * row_norms(features, ridge.root),
+        )
         lower, upper = (centre - reach).amax(-2), (centre + reach).amin(-2)
         if not math.isfinite(upper.detach().sum()):
             check_finite("X", X)
@@ -114,7 +122,7 @@ class ConfidenceModel(LinearModel):
         return lower.to(X.dtype), upper.to(X.dtype)
 
     def _learn(self, X: Tensor, Y: Tensor) -> None:
-        before = self._state.count
+        before = self._state.rows
         if self._history is None:
             super()._learn(X, Y)
         else:
@@ -126,13 +134,15 @@ class ConfidenceModel(LinearModel):
             else:
                 super()._learn(X, Y)
                 self._history = all_X, all_Y
-        count = self._state.count
+        count = self._state.rows
         if self._calibration is None and (
             count < _CHECK_EVERY or len(X) > 1 or count % _CHECK_EVERY == 0
         ):
             self._warn_of(self._contradicted_bound())
 
-    def condition_on_observations(self, X: Tensor, Y: Tensor, **kwargs: object) -> "ConfidenceModel":
+    def condition_on_observations(
+        self, X: Tensor, Y: Tensor, **kwargs: object
+    ) -> "ConfidenceModel":
         """A new model that has also seen these observations. The calibration stays as it is."""
         model = super().condition_on_observations(X, Y)
         X, Y = self._rows(X, Y)
@@ -187,7 +197,11 @@ class ConfidenceModel(LinearModel):
         allowed = self._noise**2 * (weight + 2 * math.sqrt(weight * tail) + 2 * tail)
         loss = float(ridge.loss[0])
         if loss > allowed + penalty * self._norm**2:
-            return "norm_bound" if size > self._norm and 4 * penalty * size**2 > loss else "noise_bound"
+            return (
+                "norm_bound"
+                if size > self._norm and 4 * penalty * size**2 > loss
+                else "noise_bound"
+            )
         # The set may also lie wholly outside the ball of radius norm_bound.
         reach = float(width[0] * (theta @ ridge.root[0]).norm())
         return "norm_bound" if size**2 - reach > self._norm * size else None

@@ -47,6 +47,8 @@ class RandomFourierFeatures(nn.Module):
 
     def forward(self, X: Tensor) -> Tensor:
         if X.shape[-1] != len(self.frequencies):
-            raise ValueError(f"X has {X.shape[-1]} columns, but input_dim is {len(self.frequencies)}.")
+            raise ValueError(
+                f"X has {X.shape[-1]} columns, but input_dim is {len(self.frequencies)}."
+            )
         angles = X @ self.frequencies.to(X) + self.phases.to(X)
         return math.sqrt(2 / len(self.phases)) * angles.cos()

@@ -24,16 +24,16 @@ from .ridge import Ridge
 
 
 class State(NamedTuple):
-    """Everything learned so far. Ellipsoid k bounds x'theta by x'theta_k +- width_k |x|_{M_k^-1}."""
+    """What has been learned. Ellipsoid k bounds x'theta by x'theta_k +- width_k |x|_{M_k^-1}."""
 
     ridge: Ridge
     width: Tensor
     sums: tuple[Tensor, ...] = ()
-    count: int = 0
+    rows: int = 0
 
     def map(self, function: Callable[[Tensor], Tensor]) -> "State":
         ridge, sums = Ridge(*map(function, self.ridge)), tuple(map(function, self.sums))
-        return State(ridge, function(self.width), sums, self.count)
+        return State(ridge, function(self.width), sums, self.rows)
 
 
 class LinearModel(Model, FantasizeMixin):
@@ -129,7 +129,9 @@ class LinearModel(Model, FantasizeMixin):
         """
         X, Y = self._rows(X, Y)
         if X.ndim > 2 or Y.ndim > 2:
-            raise ValueError("update takes n x d inputs. For batches use condition_on_observations.")
+            raise ValueError(
+                "update takes n x d inputs. For batches use condition_on_observations."
+            )
         self._learn(X, Y)
 
     def condition_on_observations(self, X: Tensor, Y: Tensor, **kwargs: Any) -> Self:
@@ -163,7 +165,9 @@ class LinearModel(Model, FantasizeMixin):
         elif observation_noise:
             noise = noise + self._noise_variance * slope.square()
         covariance = (factor @ factor.mT + noise.diag_embed()).to(X)
-        posterior = GPyTorchPosterior(MultivariateNormal(mean.to(X), DenseLinearOperator(covariance)))
+        posterior = GPyTorchPosterior(
+            MultivariateNormal(mean.to(X), DenseLinearOperator(covariance))
+        )
         return posterior if posterior_transform is None else posterior_transform(posterior, X=X)
 
     def _draw(self, sample_shape: torch.Size) -> Callable[[Tensor], Tensor]:
@@ -259,4 +263,4 @@ class BayesianLinearModel(LinearModel):
 
     def _observe(self, state: State, x: Tensor, y: Tensor) -> State:
         ridge = state.ridge.updated(state.ridge.probe(x), y, 1 / self._noise_variance)
-        return State(ridge, state.width, count=state.count + 1)
+        return State(ridge, state.width, rows=state.rows + 1)

@@ -40,7 +40,9 @@ class LOFAV(ConfidenceModel):
     ) -> None:
         check_count("horizon", horizon)
         self.horizon = horizon
-        super().__init__(train_X, train_Y, features, noise_bound, norm_bound, delta, input_transform)
+        super().__init__(
+            train_X, train_Y, features, noise_bound, norm_bound, delta, input_transform
+        )
 
     @property
     def gamma(self) -> Tensor:
@@ -78,7 +80,7 @@ class LOFAV(ConfidenceModel):
         targets = torch.cat(torch.broadcast_tensors(y, (y + prediction) / 2), dim=-1)
         ridge = state.ridge.updated(probe, targets, torch.cat([weight, 2 * weight], dim=-1))
         A, B = A + error, B + error * share / (1 + share)
-        return self._with_widths(ridge, total + weight, A, B, largest, state.count + 1)
+        return self._with_widths(ridge, total + weight, A, B, largest, state.rows + 1)
 
     def _with_widths(
         self, ridge: Ridge, total: Tensor, A: Tensor, B: Tensor, largest: Tensor, count: int
@@ -88,7 +90,9 @@ class LOFAV(ConfidenceModel):
         caps = self._caps(levels, A)
         beta0, tail = R2 * caps / 2, R2 * math.log(2 * levels / self.delta)
         k = ((largest / beta0).log2() / 2).ceil().clamp_min(1).detach()
-        xi = (math.sqrt(math.pi * (count + 1)) * 6.8 * levels / self.delta * k * k.log1p() ** 2).log()
+        xi = (
+            math.sqrt(math.pi * (count + 1)) * 6.8 * levels / self.delta * k * k.log1p() ** 2
+        ).log()
         # The paper's (c'theta_bar - b'theta - P) / 2 + B, in a form where no large sums cancel.
         fit = (A - ridge.loss[..., levels:]) / 2
         beta = fit + beta0 + (8 * caps * largest * (A + tail) * xi).sqrt() + 2**k * caps * R2 * xi

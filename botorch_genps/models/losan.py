@@ -48,7 +48,7 @@ class LOSAN(ConfidenceModel):
         total, squared = state.sums
         squared = squared + weight * (y - probe.prediction).square() * share / (1 + share)
         ridge = state.ridge.updated(probe, y, weight)
-        return State(ridge, squared.sqrt(), (total + weight, squared), state.count + 1)
+        return State(ridge, squared.sqrt(), (total + weight, squared), state.rows + 1)
 
 
 class OFUL(ConfidenceModel):
@@ -67,4 +67,4 @@ class OFUL(ConfidenceModel):
         return self._with_width(ridge, 0)
 
     def _observe(self, state: State, x: Tensor, y: Tensor) -> State:
-        return self._with_width(state.ridge.updated(state.ridge.probe(x), y, 1.0), state.count + 1)
+        return self._with_width(state.ridge.updated(state.ridge.probe(x), y, 1.0), state.rows + 1)

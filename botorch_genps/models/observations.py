@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from botorch.models import MultiTaskGP
 from botorch.models.model import Model, ModelList
 from torch import Tensor
 
@@ -15,7 +16,9 @@ def as_floats(name: str, values: Any) -> Tensor:
         try:
             values = torch.tensor(np.array(values))
         except (TypeError, ValueError) as error:
-            raise TypeError(f"{name} must be a tensor of numbers, got {type(values).__name__}.") from error
+            raise TypeError(
+                f"{name} must be a tensor of numbers, got {type(values).__name__}."
+            ) from error
     return values if values.is_floating_point() else values.double()
 
 
@@ -31,10 +34,14 @@ def check_outcomes(name: str, Y: Any, num_rows: int) -> Tensor:
     return Y
 
 
-def measured_designs(model: Model) -> Tensor | None:
-    """The `n x d` training inputs in the user's units, if the model keeps them."""
+def measured_designs(model: Model, width: int | None = None) -> Tensor | None:
+    """The `n x d` training inputs in the user's units, if the model keeps them.
+
+    Args:
+        width: The d that is expected. A multi-task GP may have a task column beyond it.
+    """
     if isinstance(model, ModelList):
-        found = [X for X in map(measured_designs, model.models) if X is not None]
+        found = [X for part in model.models if (X := measured_designs(part, width)) is not None]
         return torch.cat(found).unique(dim=0) if found else None
     if getattr(model, "_has_transformed_inputs", False):
         X = model._original_train_inputs
@@ -42,7 +49,13 @@ def measured_designs(model: Model) -> Tensor | None:
         X = (getattr(model, "train_inputs", None) or [getattr(model, "train_X", None)])[0]
     if not isinstance(X, Tensor) or X.numel() == 0:
         return None
-    return X.detach().reshape(-1, *X.shape[-2:])[0]
+    X = X.detach().reshape(-1, *X.shape[-2:])[0]
+    if isinstance(model, MultiTaskGP) and X.shape[-1] - 1 == width:
+        is_task = torch.arange(X.shape[-1], device=X.device) == model._task_feature
+        return X[torch.isin(X[:, model._task_feature], X.new_tensor(model._output_tasks))][
+            :, ~is_task
+        ]
+    return X
 
 
 def example_tensor(module: Any) -> Tensor | None:
@@ -52,6 +65,8 @@ def example_tensor(module: Any) -> Tensor | None:
     for part in module.modules():
         if (X := measured_designs(part)) is not None:
             return X
-        if isinstance(getattr(part, "_like", None), Tensor):
-            return part._like
-    return next((t for t in (*module.parameters(), *module.buffers()) if t.is_floating_point()), None)
+        if isinstance(like := getattr(part, "_like", None), Tensor):
+            return like
+    return next(
+        (t for t in (*module.parameters(), *module.buffers()) if t.is_floating_point()), None
+    )

@@ -68,6 +68,9 @@ class Prior(ABC):
 
     def _supports(self, proposed: Tensor, adjusted: Tensor) -> Tensor:
         """Whether each proposal is on the manifold after being adjusted to the rules."""
+        return self._barely_moved(proposed, adjusted)
+
+    def _barely_moved(self, proposed: Tensor, adjusted: Tensor) -> Tensor:
         encode = self._space.encoding.encode
         change = (encode(proposed, gaps=False) - encode(adjusted, gaps=False)).norm(dim=-1)
         return change <= 0.02 * self._space.spread.norm()
@@ -156,5 +159,6 @@ class Prior(ABC):
 def check_prior(prior: Any) -> None:
     if not isinstance(prior, Prior):
         raise TypeError(
-            f"prior must be a Prior, such as DiffusionPrior.fit(designs); got {type(prior).__name__}."
+            f"prior must be a Prior, such as DiffusionPrior.fit(designs); "
+            f"got {type(prior).__name__}."
         )

@@ -15,6 +15,7 @@ from .samplers import Denoise, Sampler, geometric_levels, multistep
 LAST_LEVEL = 0.06  # Latent coordinates have a mean variance of one.
 SETTLING_LEVEL = 0.12
 _MENDING_LEVEL = 0.3
+_STRAIN_LEVEL = 0.6
 _STEPS_PER_E_FOLD = 1.5
 
 
@@ -62,11 +63,22 @@ class DenoisingPrior(Prior):
 
     def _generate(self, n: int, steering: Steering) -> Tensor:
         z = self._reverse(self._noise(n), self._first_level, steering)
-        if steering.projection:  # A second pass lets the free columns catch up.
-            return self._regenerate(z, 0.25, steering)
+        if steering.projection:  # Further passes let the free columns catch up.
+            for scale in (0.5, 0.25):
+                z = self._regenerate(self._without_strain(z, steering.projection), scale, steering)
+            return z
         if steering.guided is None:  # A short one mends the solver's and the network's errors.
             return self._reverse(z + _MENDING_LEVEL * torch.randn_like(z), _MENDING_LEVEL, steering)
         return z
+
+    def _without_strain(self, z: Tensor, project: Callable[[Tensor, float], Tensor]) -> Tensor:
+        """Replace each point that the prior pulls off the conditions much harder than the last.
+
+        Such a point has settled in a mode, a category say, that cannot meet them.
+        """
+        estimate = self._denoise(z, _STRAIN_LEVEL)
+        strain = (project(estimate, _STRAIN_LEVEL) - estimate).norm(dim=-1, keepdim=True)
+        return z.roll(1, 0).where(strain > 1.5 * strain.roll(1, 0) + 0.1, z)
 
     def _regenerate(self, z: Tensor, scale: float, steering: Steering) -> Tensor:
         sigma = scale * self._first_level / 3

@@ -74,7 +74,10 @@ class DiffusionPrior(DenoisingPrior, StorablePrior, kind="diffusion"):
                 check_count(name, value)
         space = DesignSpace.from_designs(designs, spec, cls._min_rows)
         prior = cls(space, width or _width(len(space.rows), len(space.spread)), _DEPTH, bottleneck)
-        with seeded(seed), tqdm(total=steps, desc="Training the prior", disable=not progress) as bar:
+        with (
+            seeded(seed),
+            tqdm(total=steps, desc="Training the prior", disable=not progress) as bar,
+        ):
             rows, held_out = split_rows(space.latent_rows)
             trainer = prior._trainer(prior._network, rows)
             prior._network = (

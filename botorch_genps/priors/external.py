@@ -46,7 +46,9 @@ class SamplerPrior(Prior):
             )
         if columns is not None:
             if len(columns) != examples.shape[1]:
-                raise ValueError(f"columns has {len(columns)} names for {examples.shape[1]} columns.")
+                raise ValueError(
+                    f"columns has {len(columns)} names for {examples.shape[1]} columns."
+                )
             values = examples.cpu().numpy() if isinstance(examples, Tensor) else examples
             examples = pd.DataFrame(values).set_axis(list(columns), axis=1)
         super().__init__(examples, spec)

@@ -34,7 +34,7 @@ class PoolPrior(StorablePrior, kind="pool"):
         rows = self._space.rows
         return rows[torch.randint(len(rows), (n,))]
 
-    def _supports(self, proposed: Tensor, adjusted: Tensor) -> Tensor:
+    def _barely_moved(self, proposed: Tensor, adjusted: Tensor) -> Tensor:
         return (proposed.float() == adjusted.float()).all(-1)
 
     def _state(self) -> State:

@@ -74,7 +74,10 @@ class Screen:
         self.too_costly: list[tuple[Tensor, Tensor]] = []
 
     def __call__(self, proposed: Tensor, from_table: bool = False) -> tuple[Tensor, Tensor]:
-        """The final `n x d` designs, and which of them pass."""
+        """The final `n x d` designs, and which of them pass.
+
+        Designs `from_table` are known to be valid, as long as the rules leave them as they are.
+        """
         space, conditions = self.prior._space, self.conditions
         proposed = proposed.detach().to(space.rows)
         passed = torch.ones(len(proposed), dtype=torch.bool, device=proposed.device)
@@ -97,9 +100,8 @@ class Screen:
         # Rounding to a lab's precision is asked for, and does not count as leaving the manifold.
         coarse = [c.kind == "float" and c.step > 0 for c in space.schema.columns]
         adjusted = exact.where(passed.new_tensor(coarse), X)
-        unchanged = (adjusted == proposed).all(-1) & from_table
-        if not unchanged.all():
-            reject("the prior's manifold", ~(unchanged | self.prior._supports(proposed, adjusted)))
+        judge = self.prior._barely_moved if from_table else self.prior._supports
+        reject("the prior's manifold", ~judge(proposed, adjusted))
         if self.max_distance is not None:
             reject("max_distance", space.nearest_rows(X)[1] > self.max_distance)
         if self.validity is not None and passed.any():

@@ -95,7 +95,11 @@ class StorablePrior(Prior):
             holds = kind.__name__ if kind else f"prior of a newer kind, {description['kind']!r}"
             raise ValueError(f"{source} holds a {holds}, not a {cls.__name__}.")
         table, model = (
-            {k.removeprefix(p): v.to(device, copy=True) for k, v in tensors.items() if k.startswith(p)}
+            {
+                k.removeprefix(p): v.to(device, copy=True)
+                for k, v in tensors.items()
+                if k.startswith(p)
+            }
             for p in ("table.", "model.")
         )
         space = DesignSpace.from_state(description["schema"], table)

@@ -24,9 +24,9 @@ def test_draws_are_functions_with_the_posteriors_moments(name, quick_ring):
     X, probes = circle(5), circle(4, seed=1)
     model = build(quick_ring, X, (3 * X[:, :1]).sin())
     with torch.no_grad():
-        draws = draw_functions(model, 1500, probes)
-        values, posterior = draws.function(probes), model.posterior(probes)
-        own = draws.function(probes[:1].expand(1500, -1, -1))
+        draws = draw_functions(model, torch.Size([1, 1500]), probes)
+        values, posterior = draws.function(probes)[0], model.posterior(probes)
+        own = draws.function(probes[:1].expand(1500, -1, -1))[0]
     spread = posterior.variance.sqrt()
     assert draws.differentiable == differentiable
     assert ((values.mean(0) - posterior.mean).abs() < 0.15 * spread).all()

@@ -79,7 +79,9 @@ def test_other_user_code_is_asked_for_by_name(tmp_path):
 
 def test_a_box_and_fourier_features_need_no_code(ring, tmp_path):
     features = RandomFourierFeatures(2, 16, seed=1)
-    strategy = confidence_strategy(LOFAV, seed=0, features=features, noise_bound=1.0, norm_bound=9.0)
+    strategy = confidence_strategy(
+        LOFAV, seed=0, features=features, noise_bound=1.0, norm_bound=9.0
+    )
     client = start(ring, strategy)
     run(client, 6)
     assert run(reloaded(client, tmp_path), 1).equals(run(client, 1))

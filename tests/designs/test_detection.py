@@ -84,7 +84,9 @@ COLUMNS = {
 }
 
 
-@given(st.lists(st.sampled_from(list(COLUMNS)), max_size=6), st.integers(20, 80), st.integers(0, 999))
+@given(
+    st.lists(st.sampled_from(list(COLUMNS)), max_size=6), st.integers(20, 80), st.integers(0, 999)
+)
 def test_a_table_survives_the_round_trip(kinds, n, seed):
     rng = np.random.default_rng(seed)
     table = pd.DataFrame({f"c{j}": COLUMNS[k](rng, n) for j, k in enumerate(["float", *kinds])})

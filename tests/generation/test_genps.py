@@ -73,7 +73,9 @@ def kitchen_model(kitchen):
     sweetness=st.none() | st.floats(0.1, 0.6),
     butter=st.none() | st.floats(0.25, 0.4),
 )
-def test_candidates_obey_every_rule(kitchen, kitchen_model, q, seed, hottest, oven, sweetness, butter):
+def test_candidates_obey_every_rule(
+    kitchen, kitchen_model, q, seed, hottest, oven, sweetness, butter
+):
     bounds = kitchen.bounds
     bounds[1, 5] = hottest or bounds[1, 5]
     X = DiffPS(kitchen, lambda X: X[:, 6] % 2 == 0, seed)(
@@ -85,7 +87,7 @@ def test_candidates_obey_every_rule(kitchen, kitchen_model, q, seed, hottest, ov
         equality_constraints=butter and [(torch.tensor([2, 4]), torch.ones(2), butter)],
     )
     assert len(X.unique(dim=0)) == q
-    assert ((bounds[0] <= X) & (X <= bounds[1])).all()
+    assert ((bounds[0] <= X) & (bounds[1] >= X)).all()
     assert (X[:, 6] % 2 == 0).all()
     assert ((X[:, :5].sum(-1) - 1).abs() < 1e-9).all()
     assert ((X[:, :5] > 0).sum(-1) <= 3).all()

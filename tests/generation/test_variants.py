@@ -35,7 +35,7 @@ def mean_reward(prior, model=FIRST, **options):
     generator = DiffPS(prior, seed=0, **options | {"num_samples": 12, "use_table": False})
     X = torch.cat([generator(model) for _ in range(4)])
     assert off_circle(X).max() < 0.05
-    return X[:, 0].mean()
+    return X[:, 0].mean().item()
 
 
 @pytest.mark.parametrize("name", [name for name in VARIANTS if name != "unguided"])
@@ -44,7 +44,7 @@ def test_each_variant_beats_the_best_of_as_many_unguided_samples(sphere, name):
 
 
 def test_bisection_reaches_beyond_the_tables_best(sphere):
-    best_row = sphere._space.rows[:, 0].max()
+    best_row = sphere._space.rows[:, 0].max().item()
     assert mean_reward(sphere, **VARIANTS["likelihood"]) == pytest.approx(best_row, abs=0.05)
     assert mean_reward(sphere, **VARIANTS["likelihood-search"]) > best_row + 0.02
 

@@ -43,7 +43,8 @@ BUILDERS = {
 
 @pytest.fixture(params=BUILDERS)
 def model(request):
-    X = torch.cat([circle(30), 0.5 * circle(10, seed=1)])
+    # LOFAV caps each row's weight, so its set takes longer to shrink.
+    X = torch.cat([circle(300 if request.param == "lofav" else 30), 0.5 * circle(10, seed=1)])
     return BUILDERS[request.param](X, height(X))
 
 
@@ -102,7 +103,9 @@ def test_fantasies_are_the_model_conditioned_on_each_sample(model):
     Y = sampler(model.posterior(X, observation_noise=True))
     single = model.condition_on_observations(X[1], Y[4, 1])
     assert fantasies.batch_shape == (5, 2)
-    torch.testing.assert_close(fantasies.posterior(probes).mean[4, 1], single.posterior(probes).mean)
+    torch.testing.assert_close(
+        fantasies.posterior(probes).mean[4, 1], single.posterior(probes).mean
+    )
     assert torch.equal(model.posterior(probes).mean, before)
 
 
@@ -118,7 +121,9 @@ def test_transforms_lists_and_copies(model):
     X, minus = circle(50, seed=5), ScalarizedPosteriorTransform(-torch.ones(1).double())
     mean = model.posterior(X).mean
     torch.testing.assert_close(model.posterior(X, posterior_transform=minus).mean, -mean)
-    torch.testing.assert_close(ModelList(model, copy.deepcopy(model)).posterior(X).mean, mean.repeat(1, 2))
+    torch.testing.assert_close(
+        ModelList(model, copy.deepcopy(model)).posterior(X).mean, mean.repeat(1, 2)
+    )
     assert height(MaxPosteriorSampling(model)(X)) > 0.95
 
 

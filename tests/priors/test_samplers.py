@@ -87,4 +87,4 @@ def test_likelihood_guidance_samples_the_posterior(prior):
 def test_a_fixed_feature_moves_the_other_to_its_conditional_mean(prior):
     X, (mean, C) = prior.sample(2000, seed=0, fixed_features={0: 3.0}), moments(prior)
     assert (X[:, 0] == 3).all()
-    assert X[:, 1].mean() == pytest.approx(mean[1] + C[0, 1] / C[0, 0] * (3 - mean[0]), abs=0.15)
+    assert (X[:, 1].mean() - mean[1] - C[0, 1] / C[0, 0] * (3 - mean[0])).abs() < 0.15

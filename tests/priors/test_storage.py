@@ -13,7 +13,9 @@ def test_round_trips(kitchen, quick_ring, tmp_path):
     for prior in (kitchen, quick_ring, PoolPrior(recipes())):
         prior.save(tmp_path / "prior")
         loaded = type(prior).load(tmp_path / "prior")
-        assert loaded.to_frame(loaded.sample(9, seed=0)).equals(prior.to_frame(prior.sample(9, seed=0)))
+        assert loaded.to_frame(loaded.sample(9, seed=0)).equals(
+            prior.to_frame(prior.sample(9, seed=0))
+        )
     assert os.listdir(tmp_path) == ["prior"]
 
 
@@ -23,7 +25,10 @@ def test_format_version_1_opens(kind):
     samples = prior.to_frame(prior.sample(100, seed=0))
     assert prior.nearest_rows(recipes(120))[1].max() < 1e-6
     assert samples[PARTS].sum(axis=1).tolist() == pytest.approx([1] * 100)
-    assert samples.heat[samples.oven == "wood"].mean() > samples.heat[samples.oven == "gas"].mean() + 20
+    assert (
+        samples.heat[samples.oven == "wood"].mean()
+        > samples.heat[samples.oven == "gas"].mean() + 20
+    )
 
 
 @pytest.mark.parametrize(

@@ -104,6 +104,8 @@ def airfoil_task(name: str) -> Task:
     return {
         "airfoil": Task(name, table, _lift_to_drag, is_airfoil),
         "airfoil-unchecked": Task(name, table, _lift_to_drag),
-        "airfoil-constrained": Task(name, table, _with_moment_margin, is_airfoil, requirement=_is_thick),
+        "airfoil-constrained": Task(
+            name, table, _with_moment_margin, is_airfoil, requirement=_is_thick
+        ),
         "airfoil-pareto": Task(name, table, _with_thickness, is_airfoil, ref_point=(50.0, 0.05)),
     }[name]
