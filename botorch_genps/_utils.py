@@ -1,5 +1,6 @@
 """Seeds, argument checks and safe writes, shared by every layer."""
 
+import math
 import os
 import secrets
 import tempfile
@@ -57,7 +58,8 @@ def check_choice(name: str, value: Any, choices: Any) -> None:
 
 def check_finite(name: str, values: Tensor) -> None:
     """Refuse a `... x d` tensor with a NaN or an infinity, naming the cell."""
-    if not values.isfinite().all():
+    # The sum is the quicker test, and this runs in every round of a bandit.
+    if not math.isfinite(values.detach().sum()) and not values.isfinite().all():
         *_, row, column = (~torch.atleast_2d(values).isfinite()).nonzero()[0].tolist()
         raise ValueError(
             f"{name} has a NaN or infinite value in row {row}, column {column}. "

@@ -75,7 +75,7 @@ def _hypervolume_gain(reference: Tensor, known: Tensor, ref_point: Any) -> Funct
     The hypervolume is the mean, over directions w, of the front's reach min_j (y_j / w_j) to
     the power k (Golovin and Zhang, 2020). Dividing the directions among the draws spreads a batch.
     """
-    _, q, _, k = reference.shape
+    group, q, _, k = reference.shape
     typical = reference.mean((0, 1))
     if ref_point is None:
         origin = infer_reference_point(typical[is_non_dominated(typical)])
@@ -85,10 +85,10 @@ def _hypervolume_gain(reference: Tensor, known: Tensor, ref_point: Any) -> Funct
             raise ValueError(f"ref_point must have one value for each of the {k} objectives.")
         origin = origin.where(origin.isfinite(), typical.amin(0))
     scale = (typical.amax(0) - origin).maximum(0.1 * _spread(reference))
-    count = -(-_DIRECTIONS // q) * q
+    count = group * q * max(8, _DIRECTIONS // (group * q))
     seed = int(torch.randint(2**31, ()))
     directions = sample_hypersphere(k, count, qmc=True, seed=seed).abs().clamp_min(1e-3).to(scale)
-    directions = directions[directions[:, 0].argsort()].view(q, 1, -1, k)
+    directions = directions[directions[:, 0].argsort()].view(q, 1, -1, group, k).movedim(3, 0)
 
     def reach(values: Tensor) -> Tensor:
         return (((values - origin) / scale)[..., None, :] / directions).amin(-1)

@@ -1,10 +1,12 @@
 """Time and memory, each beside its rival in one run, on one thread."""
 
+import itertools
 import multiprocessing
 import resource
 import statistics
 import sys
 import time
+import timeit
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -87,20 +89,25 @@ def _rounds(settings: Settings) -> Figures:
         inverse[:] -= np.outer(gain, gain) / (1 + A[i] @ gain)
         b[:] += y[i] * A[i]
 
-    def play(model: LOSAN | LOFAV) -> None:
-        i = int(model.confidence_bounds(arms)[1].argmax())
+    offers = itertools.cycle([arms, -arms])
+
+    def play(model: LOSAN | LOFAV, changing: bool = False) -> None:
+        i = int(model.confidence_bounds(next(offers) if changing else arms)[1].argmax())
         model.update(arms[i : i + 1], means[i : i + 1])
 
     losan, lofav = (k(arms[:0], means[:0], torch.nn.Identity(), 1.0, 1.0) for k in (LOSAN, LOFAV))
-    pairs = [(_seconds(numpy_round, 20), _seconds(lambda: play(losan), 20)) for _ in range(20)]
-    figures = {
-        "NumPy round (ms)": 1e3 * statistics.median(pair[0] for pair in pairs),
-        "LOSAN round (ms)": 1e3 * statistics.median(pair[1] for pair in pairs),
-        "LOFAV round, 4 ellipsoids (ms)": 1e3 * _seconds(lambda: play(lofav), 200),
-        "GP refit on 100 points (ms)": 1e3
-        * _seconds(
-            lambda: baselines.stock_gp((arms[:100] + 1) / 2, means[:100, None], in_logs=False), 3
-        ),
+    U = torch.rand(100, 4, dtype=torch.float64)
+    cases = {
+        "NumPy round (ms)": numpy_round,
+        "LOSAN round (ms)": lambda: play(losan),
+        "LOSAN round, new arms each time (ms)": lambda: play(losan, changing=True),
+        "LOFAV round, 4 ellipsoids (ms)": lambda: play(lofav),
+    }
+    # In turns, and in blocks long enough to include each periodic refresh.
+    blocks = [{n: timeit.timeit(f, number=64) / 64 for n, f in cases.items()} for _ in range(15)]
+    figures = (1e3 * pd.DataFrame(blocks).median()).to_dict() | {
+        "GP refit on 100 points in 4 dimensions (ms)": 1e3
+        * _seconds(lambda: baselines.stock_gp(U, (3 * U).sin().sum(-1, True), in_logs=False), 3),
     }
 
     # With unit arms and lambda = 1 every weight is 1, so a fresh solve is plain ridge.

@@ -65,6 +65,7 @@ class GenPS:
         check_guidance(prior, self._options)
         self._seed, self._calls = derive_seed(seed), 0
 
+    @torch.inference_mode(False)
     def __call__(
         self,
         model: Model,

@@ -30,12 +30,14 @@ def as_reward(acq_function: AcquisitionFunction, example: Tensor) -> Reward:
     return Reward(values, 1, has_gradient(values, example))
 
 
+@torch.inference_mode(False)
 def optimize_acqf_manifold(
     acq_function: AcquisitionFunction,
     prior: Prior,
     q: int = 1,
     num_restarts: int | None = None,
     raw_samples: int | None = None,
+    options: Mapping[str, Any] | None = None,
     *,
     validity: Validity | None = None,
     cost: Cost | None = None,
@@ -48,7 +50,7 @@ def optimize_acqf_manifold(
     equality_constraints: LinearConstraints | None = None,
     fixed_features: Mapping[Any, Any] | None = None,
     sequential: bool = False,
-    **options: Any,
+    **search: Any,
 ) -> tuple[Tensor, Tensor]:
     """`optimize_acqf`, with a prior in place of the box.
 
@@ -57,8 +59,8 @@ def optimize_acqf_manifold(
 
     Args:
         num_restarts: If given, the search follows at least this many proposals in each round.
-        raw_samples: Accepted so that a call to `optimize_acqf` carries over. The table's rows
-            take the place of raw samples.
+        raw_samples, options: Ignored, so that a call to `optimize_acqf` carries over. The table's
+            rows take the place of raw samples, and there is no L-BFGS to set.
         sequential: Whether to return each point's value, as `optimize_acqf` then does.
 
     Returns:
@@ -72,8 +74,8 @@ def optimize_acqf_manifold(
     check_count("q", q)
     check_callable("cost", cost)
     if num_restarts is not None:
-        options.setdefault("num_samples", max(num_restarts, SearchOptions.num_samples))
-    settings = SearchOptions.of(options)
+        search.setdefault("num_samples", max(num_restarts, SearchOptions.num_samples))
+    settings = SearchOptions.of(search)
     check_guidance(prior, settings)
     analytic = isinstance(acq_function, AnalyticAcquisitionFunction)
     if analytic and q > 1:

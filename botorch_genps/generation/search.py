@@ -33,6 +33,8 @@ class History:
 def _standardized(reward: Reward, rows: Tensor) -> tuple[Reward, Tensor]:
     """The reward shifted and scaled to a median of 0 and a top of about 2, and its values."""
     values = torch.cat([reward.function(chunk) for chunk in rows.split(1024)], dim=1)
+    if values.isnan().all():
+        raise ValueError("The model, objective or acquisition function gives NaN for every design.")
     values = values.double().nan_to_num(-1e30, 1e30, -1e30)
     centre = values.median(-1, keepdim=True).values
     spread = (values.amax(-1, keepdim=True) - centre) / 2

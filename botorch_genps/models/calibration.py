@@ -38,7 +38,7 @@ class Warp:
         if self.side:
             depth = self.side * (self.anchor - y) / self.softness
             y = -self.side * (depth.relu().log1p() + depth.clamp_max(0))
-        return (y - self.mean) / self.scale
+        return y if (self.mean, self.scale) == (0, 1) else (y - self.mean) / self.scale
 
     def inverse(self, t: Tensor) -> Tensor:
         t = t * self.scale + self.mean

@@ -10,10 +10,11 @@ from botorch.models.transforms.input import InputTransform
 from torch import Tensor
 
 from .._utils import check_finite, check_positive
+from .arms import ScoredArms, score_arms
 from .calibration import MOST_ROWS, Calibration, FeatureMap, calibrate
 from .linear import LinearModel, State
 from .observations import as_floats
-from .ridge import row_norms
+from .ridge import fit_for_numpy, whiten
 
 _CALIBRATED_WIDTH = 2.0  # Of a calibrated set, in posterior standard deviations.
 _ALWAYS_RECALIBRATE = 64
@@ -48,6 +49,7 @@ class ConfidenceModel(LinearModel):
     _stated: tuple[float | None, float | None]
     _noise: float  # The two bounds in use, in the model's units.
     _norm: float
+    _arms: ScoredArms | None = None
 
     def __init__(
         self,
@@ -109,12 +111,16 @@ class ConfidenceModel(LinearModel):
     def confidence_bounds(self, X: Tensor) -> tuple[Tensor, Tensor]:
         """Lower and upper bounds on the mean outcome at `... x n x d` inputs, each `... x n`."""
         X = as_floats("X", X)
-        features, (ridge, width, *_) = self._featurize(X), self._state
-        centre, reach = (
-            ridge.theta @ features.mT,
-            width[..., None] * row_norms(features, ridge.root),
-        )
-        lower, upper = (centre - reach).amax(-2), (centre + reach).amin(-2)
+        features, state = self._featurize(X), self._state
+        if features.ndim == state.ridge.theta.ndim == 2 and fit_for_numpy(
+            features, state.ridge.theta
+        ):
+            self._arms = score_arms(features.numpy(), state, self._arms)
+            lower, upper = self._arms.bounds(state)
+        else:
+            centre = state.ridge.theta @ features.mT
+            reach = state.width[..., None] * whiten(features, state.ridge.root).norm(dim=-1)
+            lower, upper = (centre - reach).amax(-2), (centre + reach).amin(-2)
         if not math.isfinite(upper.detach().sum()):
             check_finite("X", X)
         if self._calibration is not None:
@@ -182,7 +188,7 @@ class ConfidenceModel(LinearModel):
             width = float((state.width * state.ridge.root[:, 0, 0] / shape[0, 0]).min()) / norm
             self._noise, self._norm = (b * _CALIBRATED_WIDTH / width for b in (noise, norm))
         self._state = self._start(shape, centre)
-        self._calibration, self._warp = fit, fit.warp
+        self._calibration, self._warp, self._arms = fit, fit.warp, None
         self._history = (X.to(self._like).clone(), Y.clone()) if len(X) < MOST_ROWS else None
         if noise_bound is not None and len(X) >= 20 and fit.noise > 2 * noise + 0.01 * fit.signal:
             self._warn_of("noise_bound")

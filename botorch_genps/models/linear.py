@@ -1,10 +1,12 @@
 """Linear models as BoTorch models: what they share, and the Bayesian one."""
 
 import copy
+import math
 from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 import torch
 from botorch.acquisition.objective import PosteriorTransform
 from botorch.models.model import FantasizeMixin, Model
@@ -20,7 +22,7 @@ from torch import Tensor
 from .._utils import check_finite, check_positive
 from .calibration import FeatureMap, Warp
 from .observations import as_floats
-from .ridge import Ridge
+from .ridge import Ridge, fit_for_numpy
 
 
 class State(NamedTuple):
@@ -31,7 +33,7 @@ class State(NamedTuple):
     sums: tuple[Tensor, ...] = ()
     rows: int = 0
 
-    def map(self, function: Callable[[Tensor], Tensor]) -> "State":
+    def map(self, function: Callable[[Any], Any]) -> "State":
         ridge, sums = Ridge(*map(function, self.ridge)), tuple(map(function, self.sums))
         return State(ridge, function(self.width), sums, self.rows)
 
@@ -111,11 +113,20 @@ class LinearModel(Model, FantasizeMixin):
         return X, Y.to(self._like.device, torch.float64)
 
     def _absorb(self, X: Tensor, Y: Tensor) -> State:
-        state, features = self._state, self._featurize(X)
-        for x, y in zip(features.unbind(-2), self._warp(Y).unbind(-2)):
-            state = self._observe(state, x, y)
-        if not state.ridge.loss.isfinite().all():
+        state, features, Y = self._state, self._featurize(X), self._warp(Y)
+        if fit_for_numpy(features, Y, state.ridge.theta):
+            with np.errstate(all="ignore"):
+                state = self._each_row(state.map(Tensor.numpy), features.numpy(), Y.numpy())
+            state = state.map(torch.from_numpy)
+        else:
+            state = self._each_row(state, features, Y)
+        if not math.isfinite(state.ridge.loss.detach().sum()):
             raise ValueError("features(X) or Y is not finite, or too large to square.")
+        return state
+
+    def _each_row(self, state: State, features: Any, Y: Any) -> State:
+        for i in range(features.shape[-2]):
+            state = self._observe(state, features[..., i, :], Y[..., i, :])
         return state
 
     def _learn(self, X: Tensor, Y: Tensor) -> None:

@@ -10,7 +10,7 @@ from .._utils import check_count
 from .calibration import FeatureMap
 from .confidence import ConfidenceModel
 from .linear import State
-from .ridge import Ridge
+from .ridge import Ridge, library
 
 
 class LOFAV(ConfidenceModel):
@@ -59,14 +59,14 @@ class LOFAV(ConfidenceModel):
         return (self._noise / self._norm) ** 2 / 4
 
     @staticmethod
-    def _caps(levels: int, like: Tensor) -> Tensor:
-        """rho^2 of each level."""
-        return 0.25 ** torch.arange(1, levels + 1, dtype=like.dtype, device=like.device)
+    def _caps(like: Tensor) -> Tensor:
+        """rho^2 of each level, in the shape of a `... x L` array."""
+        return library(like).full_like(like, 0.25).cumprod(-1)
 
     def _start(self, shape: Tensor, centre: Tensor) -> State:
-        caps = self._caps(max(1, math.ceil(math.log2(self.horizon / len(centre)) / 2)), centre)
+        zeros = centre.new_zeros(max(1, math.ceil(math.log2(self.horizon / len(centre)) / 2)))
+        caps = self._caps(zeros)
         ridge = Ridge.start((caps * (self._noise / self._norm) ** 2).repeat(2), shape, centre)
-        zeros = torch.zeros_like(caps)
         state = self._with_widths(ridge, zeros, zeros, zeros, self._noise**2 * caps / 2, 0)
         return state._replace(sums=(zeros, zeros, zeros, self._noise**2 * caps / 2))
 
@@ -74,11 +74,11 @@ class LOFAV(ConfidenceModel):
         total, A, B, largest = state.sums
         levels, probe = total.shape[-1], state.ridge.probe(x)
         leverage, prediction = probe.leverage[..., :levels], probe.prediction[..., :levels]
-        caps = self._caps(levels, x)
-        weight = caps / leverage.maximum(caps)
-        error, share = weight * (y - prediction).square() / 2, weight * leverage
-        targets = torch.cat(torch.broadcast_tensors(y, (y + prediction) / 2), dim=-1)
-        ridge = state.ridge.updated(probe, targets, torch.cat([weight, 2 * weight], dim=-1))
+        xp, caps = library(x), self._caps(total)
+        weight, miss = caps / xp.maximum(leverage, caps), y - prediction
+        error, share = weight * miss**2 / 2, weight * leverage
+        targets = xp.concatenate([prediction + miss, prediction + miss / 2], -1)
+        ridge = state.ridge.updated(probe, targets, xp.concatenate([weight, 2 * weight], -1))
         A, B = A + error, B + error * share / (1 + share)
         return self._with_widths(ridge, total + weight, A, B, largest, state.rows + 1)
 
@@ -87,22 +87,21 @@ class LOFAV(ConfidenceModel):
     ) -> State:
         """The radii after `count` observations; `largest` is each level's largest earlier beta."""
         levels, R2 = total.shape[-1], self._noise**2
-        caps = self._caps(levels, A)
+        xp, caps = library(A), self._caps(A)
         beta0, tail = R2 * caps / 2, R2 * math.log(2 * levels / self.delta)
-        k = ((largest / beta0).log2() / 2).ceil().clamp_min(1).detach()
-        xi = (
-            math.sqrt(math.pi * (count + 1)) * 6.8 * levels / self.delta * k * k.log1p() ** 2
-        ).log()
+        k = xp.clip(xp.ceil(xp.log2(largest / beta0) / 2), 1, None)
+        union = math.sqrt(math.pi * (count + 1)) * 6.8 * levels * k * xp.log1p(k) ** 2
+        xi = xp.log(union / self.delta)
         # The paper's (c'theta_bar - b'theta - P) / 2 + B, in a form where no large sums cancel.
         fit = (A - ridge.loss[..., levels:]) / 2
-        beta = fit + beta0 + (8 * caps * largest * (A + tail) * xi).sqrt() + 2**k * caps * R2 * xi
-        radii = torch.cat([beta0 + B + tail, beta], dim=-1)
-        return State(ridge, (2 * radii).sqrt(), (total, A, B, largest.maximum(beta)), count)
+        beta = fit + beta0 + (8 * caps * largest * (A + tail) * xi) ** 0.5 + 2**k * caps * R2 * xi
+        radii = xp.concatenate([beta0 + B + tail, beta], -1)
+        return State(ridge, (2 * radii) ** 0.5, (total, A, B, xp.maximum(largest, beta)), count)
 
     def _central(self) -> tuple[Tensor, Tensor]:
         """The ellipsoid of least volume."""
         ridge, width = self._state.ridge, self._state.width
-        caps, dim = self._caps(width.shape[-1] // 2, width).repeat(2), ridge.theta.shape[-1]
+        caps, dim = self._caps(width.chunk(2, -1)[0]).tile(2), ridge.theta.shape[-1]
         best = (2 * dim * width.log() - dim * caps.log() - ridge.log_growth).argmin(-1)
         chosen = torch.nn.functional.one_hot(best, width.shape[-1]).to(width)
         root = torch.einsum("...k,...kde->...de", chosen * width, ridge.root)

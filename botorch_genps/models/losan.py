@@ -6,7 +6,7 @@ from torch import Tensor
 
 from .confidence import ConfidenceModel
 from .linear import State
-from .ridge import Ridge
+from .ridge import Ridge, library
 
 
 class LOSAN(ConfidenceModel):
@@ -43,12 +43,12 @@ class LOSAN(ConfidenceModel):
 
     def _observe(self, state: State, x: Tensor, y: Tensor) -> State:
         probe = state.ridge.probe(x)
-        weight = probe.leverage.clamp_min(1).reciprocal()
+        weight = 1 / library(x).clip(probe.leverage, 1, None)
         share = weight * probe.leverage
         total, squared = state.sums
-        squared = squared + weight * (y - probe.prediction).square() * share / (1 + share)
+        squared = squared + weight * (y - probe.prediction) ** 2 * share / (1 + share)
         ridge = state.ridge.updated(probe, y, weight)
-        return State(ridge, squared.sqrt(), (total + weight, squared), state.rows + 1)
+        return State(ridge, squared**0.5, (total + weight, squared), state.rows + 1)
 
 
 class OFUL(ConfidenceModel):
@@ -59,8 +59,8 @@ class OFUL(ConfidenceModel):
     """
 
     def _with_width(self, ridge: Ridge, count: int) -> State:
-        width = self._noise * (1 + (ridge.log_growth - 2 * math.log(self.delta)).sqrt())
-        return State(ridge, width, (width.new_full((1,), count),), count)
+        width = self._noise * (1 + (ridge.log_growth - 2 * math.log(self.delta)) ** 0.5)
+        return State(ridge, width, (library(width).full_like(width, count),), count)
 
     def _start(self, shape: Tensor, centre: Tensor) -> State:
         ridge = Ridge.start(centre.new_full((1,), self._first_penalty), shape, centre)

@@ -1,9 +1,22 @@
-"""Weighted ridge regression, one observation at a time."""
+"""Weighted ridge regression, one observation at a time.
 
-from typing import NamedTuple
+An update is dozens of tiny operations, for which NumPy has a fifth of torch's overhead. So the
+formulas, here and in the models, take either tensors or NumPy's views of them.
+"""
 
+from typing import Any, NamedTuple
+
+import numpy as np
 import torch
 from torch import Tensor
+
+
+def fit_for_numpy(*tensors: Tensor) -> bool:
+    return all(tensor.is_cpu and not tensor.requires_grad for tensor in tensors)
+
+
+def library(array: Any) -> Any:
+    return np if isinstance(array, np.ndarray) else torch
 
 
 class Probe(NamedTuple):
@@ -26,37 +39,32 @@ class Ridge(NamedTuple):
     theta: Tensor  # ... x K x d
     loss: Tensor  # ... x K, the least value of sum w (y - x'theta)^2 + lambda |theta|^2
     log_growth: Tensor  # ... x K, ln det(M / lambda)
+    downdate: Tensor  # ... x K x d; the last update took its outer product from M^-1
 
     @classmethod
     def start(cls, penalty: Tensor, shape: Tensor, centre: Tensor) -> "Ridge":
         """Learners at `centre`, with M^-1 = shape shape' / lambda for each lambda in `penalty`."""
         zeros = torch.zeros_like(penalty)
-        return cls(shape * penalty.rsqrt()[:, None, None], centre + zeros[:, None], zeros, zeros)
+        root, theta = shape * penalty.rsqrt()[:, None, None], centre + zeros[:, None]
+        return cls(root, theta, zeros, zeros, torch.zeros_like(theta))
 
     def probe(self, x: Tensor) -> Probe:
         whitened = (x[..., None, None, :] @ self.root).squeeze(-2)
-        return Probe(whitened, whitened.square().sum(-1), (self.theta @ x[..., None]).squeeze(-1))
+        return Probe(whitened, (whitened**2).sum(-1), (self.theta @ x[..., None]).squeeze(-1))
 
     def updated(self, probe: Probe, y: Tensor, weight: Tensor | float) -> "Ridge":
         growth = 1 + weight * probe.leverage
         gain = self.root @ probe.whitened[..., None]
         error = y - probe.prediction
         step = weight * error / growth
-        shrink = (weight / (growth + growth.sqrt()))[..., None] * probe.whitened
+        shrink = (weight / (growth + growth**0.5))[..., None] * probe.whitened
         return Ridge(
-            torch.addcmul(self.root, gain, shrink[..., None, :], value=-1),
-            torch.addcmul(self.theta, step[..., None], gain.squeeze(-1)),
-            torch.addcmul(self.loss, step, error),
-            self.log_growth + growth.log(),
+            self.root - gain * shrink[..., None, :],
+            self.theta + step[..., None] * gain.squeeze(-1),
+            self.loss + step * error,
+            self.log_growth + library(growth).log(growth),
+            (weight / growth)[..., None] ** 0.5 * gain.squeeze(-1),
         )
-
-
-def row_norms(features: Tensor, root: Tensor) -> Tensor:
-    """|x|_{M^-1} for `... x n x d` features, as `... x K x n`."""
-    if features.ndim == 2 and root.is_cpu and not (features.requires_grad or root.requires_grad):
-        # This product is most of a round, and NumPy's BLAS beats torch's on some processors.
-        return torch.from_numpy(features.numpy() @ root.numpy()).norm(dim=-1)
-    return whiten(features, root).norm(dim=-1)
 
 
 def whiten(features: Tensor, root: Tensor) -> Tensor:

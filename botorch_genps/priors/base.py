@@ -70,6 +70,10 @@ class Prior(ABC):
         """Whether each proposal is on the manifold after being adjusted to the rules."""
         return self._barely_moved(proposed, adjusted)
 
+    def _within_reach(self, X: Tensor) -> Tensor:
+        """Whether designs that were held to conditions are also ones that the prior would make."""
+        return torch.ones_like(X[:, 0], dtype=torch.bool)
+
     def _barely_moved(self, proposed: Tensor, adjusted: Tensor) -> Tensor:
         encode = self._space.encoding.encode
         change = (encode(proposed, gaps=False) - encode(adjusted, gaps=False)).norm(dim=-1)

@@ -3,11 +3,13 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from ..designs.conditions import Conditions
+from ..designs.space import evenly
 from .base import Prior
 from .conditioning import Projection
 from .samplers import Denoise, Sampler, geometric_levels, multistep
@@ -105,6 +107,21 @@ class DenoisingPrior(Prior):
     def _distance(self, z: Tensor) -> Tensor:
         """How far the denoiser moves each point: about its distance from the manifold."""
         return (self._denoise(z, SETTLING_LEVEL) - z).norm(dim=-1)
+
+    def _pull(self, X: Tensor) -> Tensor:
+        """How hard the prior pulls at each feature, seen from further off than `_distance`."""
+        z = self._encode(X)
+        return ((self._denoise(z, _STRAIN_LEVEL) - z).double() @ self._space.to_features).abs()
+
+    @cached_property
+    def _strongest_pull(self) -> Tensor:
+        rows = self._space.rows
+        return self._pull(
+            torch.cat([evenly(rows, 2048), rows[rows.argmin(0)], rows[rows.argmax(0)]])
+        ).amax(0)
+
+    def _within_reach(self, X: Tensor) -> Tensor:
+        return (self._pull(X) <= 1.25 * self._strongest_pull + 0.02).all(-1)
 
     def _calibrate(self, held_out: Tensor) -> None:
         """Call a point on the manifold if it is as near as nearly all unseen rows are."""

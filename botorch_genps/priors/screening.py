@@ -102,6 +102,8 @@ class Screen:
         adjusted = exact.where(passed.new_tensor(coarse), X)
         judge = self.prior._barely_moved if from_table else self.prior._supports
         reject("the prior's manifold", ~judge(proposed, adjusted))
+        if conditions.given and not from_table:
+            reject("the data's reach", ~self.prior._within_reach(adjusted))
         if self.max_distance is not None:
             reject("max_distance", space.nearest_rows(X)[1] > self.max_distance)
         if self.validity is not None and passed.any():

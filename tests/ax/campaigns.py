@@ -1,8 +1,6 @@
-"""Real Ax clients on known problems. Run as a script, it takes one step of stored campaigns."""
+"""Real Ax clients on known problems."""
 
 import logging
-import sys
-from pathlib import Path
 
 import pandas as pd
 from ax.api.client import Client
@@ -82,8 +80,7 @@ def load(folder, name, store):
     return Client.load_from_database(name, database(folder))
 
 
-if __name__ == "__main__":
-    folder = Path(sys.argv[1])
+def resume_for_a_day(folder):
     for name in STRATEGIES:
         for store in ("json", "sql"):
             client = load(folder, name, store)

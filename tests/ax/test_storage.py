@@ -1,7 +1,6 @@
 import json
-import subprocess
-import sys
-from pathlib import Path
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
 
 import pandas as pd
 import pytest
@@ -24,7 +23,7 @@ def reloaded(client, folder):
 
 def test_sixty_trials_with_a_restart_after_each_batch(kitchen, tmp_path):
     def begin(name, client=None):
-        strategy = STRATEGIES[name](kitchen, validity=not_too_hot, seed=0)
+        strategy = STRATEGIES[name](kitchen, validity=not_too_hot, seed=0, refinements=1)
         return start(kitchen, strategy, "taste", client=client, name=name)
 
     init_engine_and_session_factory(url=campaigns.database(tmp_path).url, force_init=True)
@@ -33,9 +32,12 @@ def test_sixty_trials_with_a_restart_after_each_batch(kitchen, tmp_path):
         begin(name).save_to_json_file(f"{tmp_path}/{name}.json")
         begin(name, Client(campaigns.database(tmp_path)))
     empty_size = (tmp_path / "diffps.json").stat().st_size
-    step = [sys.executable, "-m", "tests.ax.campaigns", tmp_path]
-    for _ in range(15):
-        subprocess.run(step, check=True, cwd=Path(__file__).parents[2])
+    # Each day has a new process, forked from one that has done nothing but the imports.
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["botorch_genps.ax"])
+    with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as processes:
+        for _ in range(15):
+            processes.submit(campaigns.resume_for_a_day, tmp_path).result()
 
     for name in STRATEGIES:
         unbroken = begin(name)

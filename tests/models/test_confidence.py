@@ -86,6 +86,19 @@ def test_a_long_run_agrees_with_a_fresh_solve_and_does_not_grow():
     assert old._history is None
 
 
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("noise_bound", [1.0, 1e-6])
+def test_arms_scored_each_round_match_arms_scored_afresh(kind, noise_bound):
+    arms, model = torch.randn(20, 5, dtype=torch.float64), empty(kind, 5, noise_bound)
+    for t in range(200):
+        arms[3] *= -1.1 if t % 17 == 0 else 1
+        bounds = model.confidence_bounds(arms)
+        afresh = [bound[0] for bound in model.confidence_bounds(arms[None])]
+        torch.testing.assert_close(list(bounds), afresh, rtol=1e-11, atol=1e-11)
+        played = arms[torch.randint(20, (2 if t % 23 == 0 else 1,))]
+        model.update(played, 0.5 * played[:, 0])
+
+
 @given(st.sampled_from(KINDS), st.integers(0, 30), st.integers(0, 10**6), st.floats(-6, 6))
 def test_bounds_scale_with_the_outcomes_unit(kind, n, seed, exponent):
     torch.manual_seed(seed)

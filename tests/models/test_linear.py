@@ -109,6 +109,17 @@ def test_fantasies_are_the_model_conditioned_on_each_sample(model):
     assert torch.equal(model.posterior(probes).mean, before)
 
 
+def test_conditioning_is_differentiable_and_the_same_with_or_without_gradients(model):
+    def upper(X, Y):
+        posterior = model.condition_on_observations(X, Y).posterior(circle(2, seed=4))
+        return posterior.mean + posterior.variance.sqrt()
+
+    X, Y = circle(2, seed=7), height(circle(2, seed=7)) + 0.01
+    plain = upper(X, Y)
+    torch.testing.assert_close(upper(X.requires_grad_(), Y.requires_grad_()), plain)
+    assert torch.autograd.gradcheck(upper, (X, Y), atol=1e-4)
+
+
 def test_draws_have_the_posteriors_moments(model):
     X = 1.2 * circle(3)
     draws, posterior = draw_matheron_paths(model, torch.Size([4000]))(X), model.posterior(X)

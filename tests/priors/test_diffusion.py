@@ -54,6 +54,8 @@ def test_conditions_are_generated_not_clamped(kitchen):
     assert hot.minutes.mean() == pytest.approx(130 - 0.4 * 230, abs=2)
     wood = kitchen.to_frame(kitchen.sample(100, seed=0, fixed_features={"oven": "wood"}))
     assert (wood.heat > 185).mean() > 0.95
+    with pytest.raises(NoCandidateError, match="the data's reach rejected"):
+        kitchen.sample(1, seed=0, fixed_features={"oven": "gas", "heat": 235.0})
 
 
 @pytest.mark.parametrize(
