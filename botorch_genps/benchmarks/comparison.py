@@ -91,9 +91,9 @@ def _campaign(task: Task, space: DesignSpace, build: Any, budget: int, training:
     Y, initial = task.measure(X), len(X)
     suggest, seconds = build(task, rows), []
     for _ in range(budget):
-        start = time.perf_counter()
+        start = time.thread_time()
         x = suggest(X, task.as_feedback(Y)).to(X)
-        seconds.append(time.perf_counter() - start)
+        seconds.append(time.thread_time() - start)
         X, Y = torch.cat([X, x]), torch.cat([Y, task.measure(x)])
     return {
         "round": list(range(1, budget + 1)),
@@ -158,7 +158,7 @@ def compare(
 
     Returns:
         One row for each suggestion: its outcomes, the `best` score so far, whether it was
-        `valid` and `new`, and its `seconds`.
+        `valid` and `new`, and its `seconds` of processor time.
     """
     with tempfile.TemporaryDirectory() as scratch:
         settings = Settings(Path(out or scratch), methods, seeds, None, jobs, progress)

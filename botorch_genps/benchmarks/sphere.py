@@ -73,9 +73,9 @@ def _play(method: str, sphere: Sphere, prior: Prior | None, rounds: int) -> Colu
     model = BayesianLinearModel(sphere.rows[:0], theta[:0], noise_variance=_NOISE_VARIANCE)
     policy, record = _policy(method, sphere, prior), []
     for error in noise:
-        start = time.perf_counter()
+        start = time.thread_time()
         x = policy(model)
-        seconds = time.perf_counter() - start
+        seconds = time.thread_time() - start
         model.update(x, x @ theta + error)
         learned = model.posterior(V.T).mean[:, 0]
         regret = hidden.norm() - sphere.project(x)[0] @ theta

@@ -26,9 +26,9 @@ def trained(
     timing = path.with_suffix(".json")
     if not timing.exists():
         with one_thread():
-            start = time.perf_counter()
+            start = time.thread_time()
             prior = kind.fit(designs, seed=0, **options)
-            seconds = time.perf_counter() - start
+            seconds = time.thread_time() - start
         prior.save(path)
         write_atomically(timing, json.dumps({"seconds": seconds}).encode())
     return kind.load(path), json.loads(timing.read_text())["seconds"]

@@ -147,6 +147,14 @@ def _read_labels(cells: pd.Series, declared: bool) -> tuple[np.ndarray, tuple[La
             f"Column {name!r} has {len(labels)} categories; the limit is {MAX_LABELS}. "
             f"Merge the rare ones, or pass TableSpec(ignore=[{name!r}])."
         )
+    spellings: dict[str, Label] = {}
+    for label in () if declared else labels:
+        plain = unicodedata.normalize("NFKC", str(label)).casefold().rstrip(".")
+        if (other := spellings.setdefault(plain, label)) != label:
+            raise ValueError(
+                f"Column {name!r} has both {other!r} and {label!r}. Spell them alike, or if they "
+                f"differ, pass TableSpec(kinds={{{name!r}: 'categorical'}})."
+            )
     return codes.astype(float), tuple(labels.tolist())
 
 

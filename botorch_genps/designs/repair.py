@@ -80,7 +80,7 @@ def _round(X: Tensor, conditions: Conditions) -> Tensor:
             best = ((X / unit - ticks) * move).where(allowed, -torch.inf).argmax(-1, keepdim=True)
             ticks = ticks.scatter_add(-1, best, (move * allowed).gather(-1, best))
     # Dividing by 100 gives the float that prints as 0.07; multiplying by 0.01 may not.
-    rounded = (ticks / (1 / unit)).where(unit < 1, ticks * unit) + 0.0
+    rounded = (ticks / (1 / unit)).where(unit < 1, ticks * unit)
     return rounded.where(gridded, X).clamp(lower, upper)
 
 
@@ -103,4 +103,4 @@ def round_off(X: Tensor, conditions: Conditions) -> Tensor:
     if (conditions.steps > 0).any():
         continuous = conditions.free & (conditions.steps == 0)
         X = _balance(_round(X, conditions), continuous.to(X.device), conditions)
-    return X.to(conditions.dtype).to(X)
+    return X.to(conditions.dtype).to(X) + 0.0  # No negative zeros.

@@ -37,6 +37,12 @@ def evenly(rows: Tensor, most: int) -> Tensor:
     return rows[torch.linspace(0, len(rows) - 1, most, dtype=torch.float64).long()]
 
 
+def _neighbour_distances(points: Tensor) -> Tensor:
+    """From up to 1,000 points to their ten nearest distinct points."""
+    points = points.unique(dim=0)
+    return nearest(evenly(points, 1000), points, min(11, len(points)))[0][:, 1:].clamp_min(1e-9)
+
+
 class DesignSpace:
     """The rows of a table, and the latent coordinates in which priors model them.
 
@@ -99,20 +105,16 @@ class DesignSpace:
         return torch.cat([self.encoding.encode(chunk) for chunk in self.rows.split(_CHUNK)])
 
     @cached_property
-    def _neighbour_distances(self) -> Tensor:
-        """From up to 1,000 rows to their nearest distinct rows."""
-        points = self._row_features.unique(dim=0)
-        return nearest(evenly(points, 1000), points, min(11, len(points)))[0][:, 1:].clamp_min(1e-9)
-
-    @property
     def spacing(self) -> float:
         """The median distance from a row to the next, in feature units."""
-        return float(self._neighbour_distances[:, 0].median())
+        return float(_neighbour_distances(self._row_features)[:, 0].median())
 
-    @property
+    @cached_property
     def intrinsic_dimension(self) -> float:
         """The nearest-neighbour maximum-likelihood estimate of Levina and Bickel (2004)."""
-        distances = self._neighbour_distances
+        # The gaps around exact zeros would break the table into clusters, which read as points.
+        chunks = [self.encoding.encode(chunk, gaps=False) for chunk in self.rows.split(_CHUNK)]
+        distances = _neighbour_distances(torch.cat(chunks))
         growth = (distances[:, -1:] / distances[:, :-1]).log().mean().nan_to_num()
         return min(float(1 / growth), float(len(self.spread)))
 

@@ -1,5 +1,6 @@
 """Priors that are defined by a denoiser, and so can be guided and conditioned."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -49,13 +50,13 @@ class DenoisingPrior(Prior):
 
     def _noise(self, n: int) -> Tensor:
         spread = (self._space.variance + self._first_level**2).sqrt().float()
-        return torch.randn(n, len(spread), device=spread.device) * spread
+        return torch.randn_like(spread.expand(n, -1)) * spread
 
     def _reverse(self, z: Tensor, sigma: float, steering: Steering) -> Tensor:
         """Run the reverse process from noise level `sigma`, and end on a denoised estimate."""
         guided = steering.guided or self._denoise
         project = steering.projection or (lambda estimate, _: estimate)
-        steps = 2 + int(_STEPS_PER_E_FOLD * torch.tensor(sigma / LAST_LEVEL).log().clamp_min(0))
+        steps = 2 + int(_STEPS_PER_E_FOLD * math.log(max(sigma / LAST_LEVEL, 1)))
         levels = geometric_levels(sigma, min(LAST_LEVEL, sigma / 2), steps)
         z = steering.sampler(lambda z, level: project(guided(z, level), level), z, levels)
         # Unguided passes take back whatever guidance gained by leaving the manifold.

@@ -23,7 +23,7 @@ class _Moments:
         self.rotates = parameter.ndim == 2 and size <= _MOST_ROTATED_INPUTS
         if self.rotates:
             self.gram = parameter.new_zeros(size, size)
-            self.basis = torch.eye(size, device=parameter.device)
+            self.basis = torch.eye(size).to(parameter)
 
     def direction(self, gradient: Tensor, step: int) -> Tensor:
         if self.rotates:

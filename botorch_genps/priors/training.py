@@ -49,7 +49,7 @@ class Trainer:
     def corrupt(self, z: Tensor) -> tuple[Tensor, Tensor]:
         """Noisy copies and their noise levels, which favour the low ones that decide validity."""
         low, high = self.levels
-        sigma = low * (high / low) ** (torch.rand(len(z), 1, device=z.device) ** 1.5)
+        sigma = low * (high / low) ** (torch.rand_like(z[:, :1]) ** 1.5)
         return z + sigma * torch.randn_like(z), sigma
 
     def error(self, estimate: Tensor, z: Tensor, sigma: Tensor) -> Tensor:

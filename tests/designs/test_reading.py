@@ -47,6 +47,7 @@ def test_untidy_tables_give_the_same_prior(name):
         (with_cell("heat", np.inf), "'heat' has an infinite value in row 7"),
         (with_cell("heat", "hot"), "'heat' .* not a plain number in row 7"),
         (with_cell("minutes", "<5"), "'minutes' .* not a plain number in row 7"),
+        (with_cell("oven", "Fan"), "'oven' has both 'Fan' and 'fan'"),
         (with_cell("oven", None), "'oven' has a missing label in row 7"),
         (CLEAN.assign(heat=CLEAN.heat.map("{:.1f} C".format)), "'heat' .* not a plain number"),
         (CLEAN.assign(note=[f"try {i}x" for i in range(60)]), r"ignore=\['note'\]"),

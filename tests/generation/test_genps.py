@@ -53,6 +53,18 @@ def test_float32_stays_float32():
     assert {found.dtype, *seen} == {torch.float32}
 
 
+@pytest.mark.parametrize("guidance", ["gradient", "likelihood", "retrain", "resample"])
+def test_with_float64_as_torchs_default(guidance):
+    torch.set_default_dtype(torch.float64)
+    try:
+        prior, X = DiffusionPrior.fit(circle(), seed=0, steps=150, progress=False), circle(12)
+        model = fit_manifold_gp(prior, X, height(X))
+        x = DiffPS(prior, seed=0, guidance=guidance)(model, bounds=0.9 * prior.bounds)
+    finally:
+        torch.set_default_dtype(torch.float32)
+    assert height(x) > 0.95
+
+
 def test_no_copies_of_pending_or_avoided_points(ring, ring_model):
     first = DiffPS(ring, seed=0)(ring_model, q=6)
     second = DiffPS(ring, seed=0)(ring_model, q=6, X_pending=first[:3], X_avoid=first[3:])
