@@ -165,6 +165,8 @@ def attach_user_code(client: Client, **code: Any) -> None:
         lacking = [node for node in nodes if name in node.recipe.missing()]
         for node in lacking or [node for node in nodes if node.recipe.accepts(name)]:
             node.recipe = node.recipe.with_code(name, value)
+    # If the code is new to the campaign, a database must learn that it is in use.
+    client._save_generation_strategy_to_db_if_possible(strategy)
 
 
 def attach_validity(client: Client, validity: Validity) -> None:

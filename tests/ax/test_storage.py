@@ -16,6 +16,12 @@ from tests.ax.campaigns import STRATEGIES, designs_of, lab_day, not_too_hot, run
 from tests.tables import DATA, PARTS
 
 
+def with_database(folder):
+    init_engine_and_session_factory(url=campaigns.database(folder).url, force_init=True)
+    create_all_tables(get_engine())
+    return Client(campaigns.database(folder))
+
+
 def reloaded(client, folder):
     client.save_to_json_file(f"{folder}/saved.json")
     return Client.load_from_json_file(f"{folder}/saved.json")
@@ -26,11 +32,9 @@ def test_sixty_trials_with_a_restart_after_each_batch(kitchen, tmp_path):
         strategy = STRATEGIES[name](kitchen, validity=not_too_hot, seed=0, refinements=1)
         return start(kitchen, strategy, "taste", client=client, name=name)
 
-    init_engine_and_session_factory(url=campaigns.database(tmp_path).url, force_init=True)
-    create_all_tables(get_engine())
     for name in STRATEGIES:
         begin(name).save_to_json_file(f"{tmp_path}/{name}.json")
-        begin(name, Client(campaigns.database(tmp_path)))
+        begin(name, with_database(tmp_path))
     empty_size = (tmp_path / "diffps.json").stat().st_size
     # Each day has a new process, forked from one that has done nothing but the imports.
     context = multiprocessing.get_context("forkserver")
@@ -66,6 +70,14 @@ def test_a_loaded_client_predicts_but_waits_for_its_check(ring, tmp_path, strate
         loaded.get_next_trials(1)
     attach_validity(loaded, left)
     assert run(loaded, 1).equals(run(client, 1))
+
+
+def test_a_database_learns_of_a_check_that_came_later(ring, tmp_path):
+    client = start(ring, diffps_strategy(ring), client=with_database(tmp_path), name="late")
+    run(client, 1)
+    attach_validity(client, lambda X: X[:, 0] < 0)
+    with pytest.raises(UserInputError, match="attach_validity"):
+        campaigns.load(tmp_path, "late", "sql").get_next_trials(1)
 
 
 def test_other_user_code_is_asked_for_by_name(tmp_path):
