@@ -128,23 +128,27 @@ def build_reward(draws: Draws, goal: Goal, reference: Tensor, known: Tensor) -> 
         if ref_point is not None and not goal.maximize:
             ref_point = -torch.as_tensor(ref_point)
         scalarize = _hypervolume_gain(values, front, ref_point)
-    penalty, slack_scale = _spread(scalarize(values)), _spread(slacks) if slacks.numel() else None
+    unit, slack_scale = _spread(scalarize(values)), _spread(slacks) if slacks.numel() else None
 
-    def combine(objectives: Tensor, slacks: Tensor) -> Tensor:
+    def penalized(value: Tensor, slacks: Tensor) -> Tensor:
         if slack_scale is None:
-            return scalarize(objectives)
+            return value
         violation = (slacks / slack_scale).relu().sum(-1)
-        cost = _VIOLATION_SLOPE * violation + _VIOLATION_STEP * (violation > 0)
-        return scalarize(objectives) - penalty * cost
+        return value - unit * (_VIOLATION_SLOPE * violation + _VIOLATION_STEP * (violation > 0))
 
-    incumbents = combine(values, slacks)[..., : len(known)]
+    incumbents = penalized(scalarize(values), slacks)[..., : len(known)]
 
     def reward(X: Tensor) -> Tensor:
-        scores = combine(*outcomes(X))
+        objectives, slacks = outcomes(X)
+        value = scalarize(objectives)
+        scores = penalized(value, slacks)
         if len(scores) == 1:
             return scores[0]
-        gain = (scores - incumbents.amax(-1, keepdim=True)) / penalty
-        return logmeanexp(log_fatplus(gain, tau=_SOFTNESS), dim=0)
+        # The hinge sharpens where the draws agree, or it would pay for repeating the best design.
+        scatter = (value.var(0) + (1e-3 * unit) ** 2).sqrt()
+        softness = (scatter / 4).clamp_max(_SOFTNESS * unit)
+        gain = scores - incumbents.amax(-1, keepdim=True)
+        return logmeanexp(log_fatplus(gain / softness), dim=0) + softness.log()
 
     return Reward(reward, values.shape[1], draws.differentiable)
 

@@ -16,7 +16,7 @@ from .linear import LinearModel, State
 from .observations import as_floats
 from .ridge import fit_for_numpy, whiten
 
-_CALIBRATED_WIDTH = 2.0  # Of a calibrated set, in posterior standard deviations.
+_CALIBRATED_WIDTH = 3.0  # Of a calibrated set, in posterior standard deviations.
 _ALWAYS_RECALIBRATE = 64
 _CHECK_EVERY = 16
 _FALSE_ALARM = 1e-4

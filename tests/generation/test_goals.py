@@ -23,6 +23,15 @@ def near(X, *point):
     return (X - X.new_tensor(point)).norm(dim=-1).max() < 0.12
 
 
+def test_a_settled_local_optimum_is_left(ring):
+    """The right half is known closely, and peaks at (1, 0). The left half is unknown."""
+    X = circle(120)[circle(120)[:, 0] > 0.3]
+    X = torch.cat([X, X.new_tensor([[1.0, 0.0]])])
+    model = fit_manifold_gp(ring, X, (7 * torch.atan2(X[:, 1], X[:, 0])).cos())
+    generator = DiffPS(ring, seed=0)
+    assert torch.cat([generator(model) for _ in range(4)])[:, 0].median() < 0.3
+
+
 def test_minimizing(ring, ring_model):
     assert near(DiffPS(ring, seed=0)(ring_model, maximize=False), -0.6, -0.8)
 

@@ -121,6 +121,13 @@ def test_calibration_works_on_raw_inputs_and_outcomes(kind):
     assert (upper - lower).median() < 0.2 * truth.std()
 
 
+def test_calibration_finds_the_one_direction_that_matters():
+    X = torch.randn(250, 6, dtype=torch.float64)
+    truth = X.sum(-1).mul(0.6).sin()
+    mean = LOSAN(X[:60], truth[:60]).posterior(X[60:]).mean[:, 0]
+    assert (mean - truth[60:]).abs().median() < 0.1 * truth.std()
+
+
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(
     ("size", "noise", "blamed"), [(0.5, 2.0, "noise_bound"), (30.0, 0.05, "norm_bound")]
