@@ -130,22 +130,21 @@ def build_reward(draws: Draws, goal: Goal, reference: Tensor, known: Tensor) -> 
         scalarize = _hypervolume_gain(values, front, ref_point)
     unit, slack_scale = _spread(scalarize(values)), _spread(slacks) if slacks.numel() else None
 
-    def penalized(value: Tensor, slacks: Tensor) -> Tensor:
+    def penalized(objectives: Tensor, slacks: Tensor) -> Tensor:
         if slack_scale is None:
-            return value
+            return scalarize(objectives)
         violation = (slacks / slack_scale).relu().sum(-1)
-        return value - unit * (_VIOLATION_SLOPE * violation + _VIOLATION_STEP * (violation > 0))
+        cost = _VIOLATION_SLOPE * violation + _VIOLATION_STEP * (violation > 0)
+        return scalarize(objectives) - unit * cost
 
-    incumbents = penalized(scalarize(values), slacks)[..., : len(known)]
+    incumbents = penalized(values, slacks)[..., : len(known)]
 
     def reward(X: Tensor) -> Tensor:
-        objectives, slacks = outcomes(X)
-        value = scalarize(objectives)
-        scores = penalized(value, slacks)
+        scores = penalized(*outcomes(X))
         if len(scores) == 1:
             return scores[0]
         # The hinge sharpens where the draws agree, or it would pay for repeating the best design.
-        scatter = (value.var(0) + (1e-3 * unit) ** 2).sqrt()
+        scatter = (scores.var(0) + (1e-3 * unit) ** 2).sqrt()
         softness = (scatter / 4).clamp_max(_SOFTNESS * unit)
         gain = scores - incumbents.amax(-1, keepdim=True)
         return logmeanexp(log_fatplus(gain / softness), dim=0) + softness.log()
