@@ -145,7 +145,7 @@ def build_reward(draws: Draws, goal: Goal, reference: Tensor, known: Tensor) -> 
             return scores[0]
         # The hinge sharpens where the draws agree, or it would pay for repeating the best design.
         scatter = (scores.var(0) + (1e-3 * unit) ** 2).sqrt()
-        softness = (scatter / 4).clamp_max(_SOFTNESS * unit)
+        softness = scatter.clamp_max(_SOFTNESS * unit)
         gain = scores - incumbents.amax(-1, keepdim=True)
         return logmeanexp(log_fatplus(gain / softness), dim=0) + softness.log()
 
