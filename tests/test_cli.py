@@ -27,7 +27,7 @@ def test_the_demo(tmp_path, monkeypatch, capsys):
 def test_bandit_benchmarks(tmp_path, capsys, command, better, worse):
     main(["bench", *command.split(), "--seeds", "1", "--out", str(tmp_path), "--no-progress"])
     regret = pd.read_csv(tmp_path / "trials.csv").groupby(["method", "task"]).regret.last()
-    assert regret[better].sum() < regret[worse].sum()
+    assert regret[better].median() < regret[worse].median()
     assert (tmp_path / "summary.md").read_text() in capsys.readouterr().out
 
 

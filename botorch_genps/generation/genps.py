@@ -64,6 +64,7 @@ class GenPS:
         self._options = SearchOptions.of(options)
         check_guidance(prior, self._options)
         self._seed, self._calls = derive_seed(seed), 0
+        self._recent = prior._space.rows[:0]
 
     @torch.inference_mode(False)
     def __call__(
@@ -119,9 +120,12 @@ class GenPS:
             fixed_features=fixed_features,
         )
         goal = Goal(objective, constraints, posterior_transform, ref_point, maximize)
+        if len(request.measured):  # A model that keeps no designs is a bandit, and may replay.
+            request.recent = self._recent
         with seeded(self._seed, self._calls), torch.no_grad():
             candidates = sample_by_draws(request, model, q, goal)
         self._calls += 1
+        self._recent = torch.cat([self._recent, candidates.to(self._recent)])[-256:]
         return candidates
 
 

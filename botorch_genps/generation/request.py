@@ -52,6 +52,7 @@ class Request:
                 f"{len(prior.columns)}. Fit it on designs in the order of prior.columns."
             )
         self.measured = self.designs("The model's train_X", measured)
+        self.recent = self.measured[:0]
         self.reference = evenly(prior._space.rows, 256).to(self.like)
 
     def designs(self, name: str, X: Any) -> Tensor:
@@ -82,5 +83,5 @@ class Request:
             reference = self.reference.to(rows)
             reward = avoiding_failures(reward, self.prior, self.failed, self.measured, reference)
         excluded = [self.pending, self.avoided, self.failed, self.designs("chosen", chosen)]
-        history = History(torch.cat(excluded), self.measured, replay)
+        history = History(torch.cat(excluded), self.measured, self.recent, replay)
         return search(reward, self._screen(), history, self.options).to(self.like)

@@ -23,10 +23,11 @@ _RETRIES = (128, 512, 2048)
 
 @dataclass(frozen=True)
 class History:
-    """`k x d` designs that a candidate must not copy, and those that have been measured."""
+    """`k x d` designs that no candidate may copy, that were measured, and that were suggested."""
 
     excluded: Tensor
     measured: Tensor
+    recent: Tensor
     replay: bool = False
 
 
@@ -89,7 +90,8 @@ def search(reward: Reward, screen: Screen, history: History, options: SearchOpti
     if len(rows) > _MOST_ROWS:
         rows = rows[torch.randint(len(rows), (_MOST_ROWS,))]
     reward, values = _standardized(reward, rows)
-    archive = Archive(reward, screen, history.excluded, history.measured, history.replay)
+    familiar = torch.cat([history.measured, history.recent])
+    archive = Archive(reward, screen, history.excluded, familiar, history.replay)
     guide = build_guide(prior, reward, screen.conditions, options)
     n = math.ceil(options.num_samples / math.sqrt(q))
 
