@@ -24,6 +24,9 @@ from .tasks.base import Task
 Suggest = Callable[[Tensor, Tensor], Tensor]
 
 _UCB_BETA = 2.0
+_RESTARTS, _RAW_SAMPLES = 10, 512
+# How much of a step is kept, in backing off from a design that fails the check.
+_STEPS = [*(n / 20 for n in range(20, 0, -1)), *(0.05 / 2**n for n in range(1, 6))]
 
 
 def stock_gp(U: Tensor, Y: Tensor, in_logs: bool = True) -> SingleTaskGP:
@@ -45,6 +48,12 @@ def stock_gp(U: Tensor, Y: Tensor, in_logs: bool = True) -> SingleTaskGP:
     except ModelFittingError:
         model.eval()  # It keeps its priors' modes.
     return model
+
+
+def _incumbent(task: Task, X: Tensor, Y: Tensor) -> Tensor:
+    """The index of the best measured design, of those that break the fewest rules."""
+    broken = 2 * ~task.check(X) + (Y[:, task.num_objectives :] < 0).any(-1)
+    return Y[:, 0].where(broken == broken.min(), -torch.inf).argmax()
 
 
 def log_ei(task: Task, model: SingleTaskGP, X: Tensor, Y: Tensor) -> AcquisitionFunction:
@@ -88,6 +97,18 @@ def _open_rows(rows: Tensor, X: Tensor, passing: Tensor) -> Tensor:
     return rows
 
 
+def _backed_off(task: Task, targets: Tensor, X: Tensor, Y: Tensor) -> Tensor:
+    """The `targets`, then points ever nearer to the best measured design."""
+    start = X[_incumbent(task, X, Y)]
+    return torch.cat([start.lerp(targets, step) for step in _STEPS])
+
+
+def _passing(task: Task, options: Tensor) -> Tensor:
+    """The repaired options that pass the check, or all of them if none does."""
+    options = options if task.repair is None else task.repair(options)
+    return options[passed] if (passed := task.check(options)).any() else options
+
+
 def random_rows(task: Task, rows: Tensor) -> Suggest:
     passing = task.check(rows)
 
@@ -119,8 +140,8 @@ def in_box(
 ) -> Suggest:
     """GP and `optimize_acqf` in the box around the rows, or around their principal components.
 
-    Given a check, it takes the best point that passes among the restarts' optima and the lines
-    from them back to the best measured design that passes.
+    It takes the best point that passes the check, among the restarts' optima, the lines from them
+    back to the best measured design, and a sample of the box.
     """
     mean, axes = rows.mean(0), torch.eye(rows.shape[-1]).to(rows)
     if components is not None:
@@ -131,24 +152,24 @@ def in_box(
     def to_unit(X: Tensor) -> Tensor:
         return ((X - mean) @ axes.T - lower) / width
 
+    def from_unit(U: Tensor) -> Tensor:
+        return (U * width + lower) @ axes + mean
+
     def suggest(X: Tensor, Y: Tensor) -> Tensor:
         function = acquisition(task, stock_gp(to_unit(X), Y, in_logs), X, Y)
-        U, _ = optimize_acqf(function, cube, 1, 10, 512, return_best_only=False)
-        U = U[:, 0]
-        if task.validity or task.requirement:
-            anchor = to_unit(X[Y[:, 0].where(task.check(X), -torch.inf).argmax()])
-            U = torch.cat([U.lerp(anchor, share) for share in torch.linspace(0, 0.95, 20).tolist()])
-        options = (U * width + lower) @ axes + mean
-        options = options if task.repair is None else task.repair(options)
-        if (passing := task.check(options)).any():
-            options = options[passing]
+        optima, _ = optimize_acqf(
+            function, cube, 1, _RESTARTS, _RAW_SAMPLES, return_best_only=False
+        )
+        lines = _backed_off(task, from_unit(optima[:, 0]), X, Y)
+        sample = from_unit(torch.rand(_RAW_SAMPLES, len(axes), dtype=X.dtype))
+        options = _passing(task, torch.cat([lines, sample]))
         return options[_best(function, to_unit(options))][None]
 
     return suggest
 
 
 def ax_default(task: Task, rows: Tensor) -> Suggest:
-    """Ax's own strategy on the box. It has no way to use a check."""
+    """Ax's own strategy on the box. A suggestion that fails the check backs off until it passes."""
     from ax.api.client import Client
     from ax.api.configs import RangeParameterConfig
 
@@ -157,22 +178,23 @@ def ax_default(task: Task, rows: Tensor) -> Suggest:
     names, k = [f"x{j}" for j in range(len(lower))], task.num_objectives
     client = Client(random_seed=int(torch.randint(2**31, ())))
     client.configure_experiment([RangeParameterConfig(name, (0.0, 1.0), "float") for name in names])
-    state = {"told": 0}
+    told = 0
 
     def suggest(X: Tensor, Y: Tensor) -> Tensor:
+        nonlocal told
         metrics = [f"y{j}" for j in range(Y.shape[-1])]
-        if first := state["told"] == 0:
+        if not told:
             limits = [*(task.ref_point or ()), *[0.0] * (len(metrics) - k)]
             bounded = [f"{m} >= {v}" for m, v in zip(metrics[len(metrics) - len(limits) :], limits)]
             client.configure_optimization(", ".join(metrics[:k]), bounded or None)
             client.configure_generation_strategy(initialize_with_center=False)
-        for i in range(state["told"], len(X)):
-            if first:
-                client.attach_trial(dict(zip(names, ((X[i] - lower) / width).clamp(0, 1).tolist())))
-            client.complete_trial(i, dict(zip(metrics, Y[i].tolist())))
-        state["told"] = len(X)
-        (point,) = client.get_next_trials(1).values()
-        x = lower + width * X.new_tensor([[point[name] for name in names]])
-        return x if task.repair is None else task.repair(x)
+        for x, y in zip(((X[told:] - lower) / width).clamp(0, 1), Y[told:]):
+            trial = client.attach_trial(dict(zip(names, x.tolist())))
+            client.complete_trial(trial, dict(zip(metrics, y.tolist())))
+        told = len(X)
+        ((trial, point),) = client.get_next_trials(1).items()
+        client.mark_trial_failed(trial)  # The design that is measured will be attached instead.
+        target = lower + width * X.new_tensor([[point[name] for name in names]])
+        return _passing(task, _backed_off(task, target, X, Y))[:1]
 
     return suggest
