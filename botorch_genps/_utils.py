@@ -1,4 +1,4 @@
-"""Seeds, argument checks and safe writes, shared by every layer."""
+"""Seeds, subsamples, argument checks and safe writes, shared by every layer."""
 
 import math
 import os
@@ -35,6 +35,13 @@ def seeded(seed: int | None, *counters: int) -> Iterator[None]:
         if devices:
             torch.cuda.manual_seed_all(value)
         yield
+
+
+def evenly(rows: Tensor, most: int) -> Tensor:
+    """At most `most` of the rows, evenly spaced."""
+    if len(rows) <= most:
+        return rows
+    return rows[torch.linspace(0, len(rows) - 1, most, dtype=torch.float64).long()]
 
 
 def check_count(name: str, value: Any, least: int = 1) -> None:

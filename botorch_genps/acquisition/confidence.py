@@ -6,7 +6,7 @@ from botorch.utils.transforms import t_batch_mode_transform
 from torch import Tensor
 
 from ..models.confidence import ConfidenceModel
-from ..models.ridge import whiten
+from ..models.ridge import intersection, whiten
 
 _UNRESOLVED = 0.01  # The share of its variance that a pending point is taken to keep.
 
@@ -23,9 +23,8 @@ def bounds_in_turn(
     gram = whitened @ whitened.mT
     ridge_term = _UNRESOLVED * gram.diagonal(0, -2, -1) + 1e-300
     pivots = torch.linalg.cholesky(gram + ridge_term.diag_embed()).diagonal(0, -2, -1)
-    reach = width[..., None] * (pivots.square() - ridge_term).clamp_min(1e-300).sqrt()
-    centre = ridge.theta @ features.mT
-    lower, upper = (centre - reach).amax(-2), (centre + reach).amin(-2)
+    lengths = (pivots.square() - ridge_term).clamp_min(1e-300).sqrt()
+    lower, upper = intersection(ridge.theta, width, features, lengths)
     return model._warp.inverse(lower[..., -q:]).to(X), model._warp.inverse(upper[..., -q:]).to(X)
 
 

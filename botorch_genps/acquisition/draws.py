@@ -37,38 +37,58 @@ def _matern(A: Tensor, B: Tensor) -> Tensor:
     return (1 + r + r.square() / 3) * (-r).exp()
 
 
-def _manifold_paths(model: ManifoldGP, shape: torch.Size) -> Function:
-    """Matheron's rule for the manifold GP, without GPyTorch's overhead in the sampler's loop."""
-    lengthscale = model.covar_module.base_kernel.lengthscale.double()
-    signal, mean = float(model.covar_module.outputscale), float(model.mean_module.constant)
-    U, noise = model.train_inputs[0] / lengthscale, model.likelihood.noise.double()
-    offset, scale = float(model.outcome_transform.means), float(model.outcome_transform.stdvs)
+def _combine(basis: Tensor, coefficients: Tensor) -> Tensor:
+    """Weighted sums of an `n x F` or `q x n x F` basis, for `k x q x F` coefficients."""
+    if basis.ndim == 2:
+        return coefficients @ basis.T
+    return (coefficients.transpose(0, 1) @ basis.mT).transpose(0, 1)
 
-    # The spectrum of the Matern-5/2 kernel is Student's t with 5 degrees of freedom.
-    like = {"dtype": torch.float32, "device": U.device}
-    chi = torch.randn(5, _FOURIER_FEATURES, **like).square().mean(0).sqrt()
-    frequencies = torch.randn(U.shape[-1], _FOURIER_FEATURES, **like) / chi
-    phases = 2 * math.pi * torch.rand(_FOURIER_FEATURES, **like)
-    weights = math.sqrt(2 * signal / _FOURIER_FEATURES) * torch.randn(*shape, len(phases), **like)
 
-    def combine(basis: Tensor, coefficients: Tensor) -> Tensor:
-        if basis.ndim == 2:
-            return coefficients @ basis.T
-        return (coefficients.transpose(0, 1) @ basis.mT).transpose(0, 1)
+class ManifoldPosterior:
+    """The manifold GP's posterior, without GPyTorch's overhead in the sampler's loop."""
 
-    def prior(u: Tensor) -> Tensor:
-        return combine((u.float() @ frequencies + phases).cos(), weights).double()
+    def __init__(self, model: ManifoldGP) -> None:
+        self.model = model
+        self.lengthscale = model.covar_module.base_kernel.lengthscale.double()
+        self.signal = float(model.covar_module.outputscale)
+        self.U = model.train_inputs[0] / self.lengthscale
+        self.noise = model.likelihood.noise.double().expand(len(self.U))
+        self.root = psd_safe_cholesky(self.signal * _matern(self.U, self.U) + self.noise.diag())
 
-    errors = noise.sqrt() * torch.randn(*shape, len(U), dtype=U.dtype, device=U.device)
-    root = psd_safe_cholesky(signal * _matern(U, U) + noise.expand(len(U)).diag())
-    residuals = (model.train_targets - mean - prior(U) - errors).flatten(0, 1)
-    update = signal * torch.cholesky_solve(residuals.T, root).T.unflatten(0, shape)
+    def mean(self) -> Function:
+        """Maps `n x d` designs to `n` means."""
+        function = self._conditioned(lambda u: 0.0, self.U.new_zeros(1, 1, len(self.U)))
+        return lambda X: function(X).flatten()
 
-    def paths(X: Tensor) -> Tensor:
-        u = model.input_transform.transform(X) / lengthscale
-        return (offset + scale * (mean + prior(u) + combine(_matern(u, U), update)))[..., None]
+    def paths(self, shape: torch.Size) -> Function:
+        # The spectrum of the Matern-5/2 kernel is Student's t with 5 degrees of freedom.
+        U, like = self.U, {"dtype": torch.float32, "device": self.U.device}
+        chi = torch.randn(5, _FOURIER_FEATURES, **like).square().mean(0).sqrt()
+        frequencies = torch.randn(U.shape[-1], _FOURIER_FEATURES, **like) / chi
+        phases = 2 * math.pi * torch.rand(_FOURIER_FEATURES, **like)
+        size = math.sqrt(2 * self.signal / _FOURIER_FEATURES)
+        weights = size * torch.randn(*shape, _FOURIER_FEATURES, **like)
 
-    return paths
+        def prior(u: Tensor) -> Tensor:
+            return _combine((u.float() @ frequencies + phases).cos(), weights).double()
+
+        errors = self.noise.sqrt() * torch.randn(*shape, len(U), dtype=U.dtype, device=U.device)
+        return self._conditioned(prior, errors)
+
+    def _conditioned(self, prior: Callable[[Tensor], Tensor | float], errors: Tensor) -> Function:
+        """Matheron's rule, for `k x q` functions of the prior and their `k x q x n` noises."""
+        model, U = self.model, self.U
+        constant = float(model.mean_module.constant)
+        offset, scale = float(model.outcome_transform.means), float(model.outcome_transform.stdvs)
+        residuals = (model.train_targets - constant - prior(U) - errors).flatten(0, 1)
+        update = self.signal * torch.cholesky_solve(residuals.T, self.root).T.reshape(errors.shape)
+
+        def function(X: Tensor) -> Tensor:
+            u = model.input_transform.transform(X) / self.lengthscale
+            latent = constant + prior(u) + _combine(_matern(u, U), update)
+            return (offset + scale * latent)[..., None]
+
+        return function
 
 
 def _anchored(model: Model, shape: torch.Size, anchors: Tensor) -> Function:
@@ -125,7 +145,7 @@ def draw_functions(model: Model, shape: torch.Size, anchors: Tensor) -> Draws:
     if isinstance(model, LinearModel):
         return Draws(model._draw(shape), True)
     if isinstance(model, ManifoldGP):
-        return Draws(_manifold_paths(model, shape), True)
+        return Draws(ManifoldPosterior(model).paths(shape), True)
     if isinstance(model, DeterministicModel):
         differentiable = has_gradient(model, anchors[:1])
         return Draws(lambda X: model.posterior(X).mean.expand(*shape, -1, -1), differentiable)

@@ -11,10 +11,10 @@ from botorch.utils.safe_math import log_fatplus, logmeanexp
 from botorch.utils.sampling import sample_hypersphere
 from torch import Tensor
 
-from ..designs.space import evenly
+from .._utils import evenly
 from ..models.manifold_gp import fit_manifold_gp
 from ..priors.base import Prior
-from .draws import Draws, Function, draw_functions
+from .draws import Draws, Function, ManifoldPosterior
 
 _DIRECTIONS = 128
 _VIOLATION_SLOPE, _VIOLATION_STEP = 4.0, 10.0  # In units of the objective's spread,
@@ -128,28 +128,33 @@ def build_reward(draws: Draws, goal: Goal, reference: Tensor, known: Tensor) -> 
         if ref_point is not None and not goal.maximize:
             ref_point = -torch.as_tensor(ref_point)
         scalarize = _hypervolume_gain(values, front, ref_point)
-    unit, slack_scale = _spread(scalarize(values)), _spread(slacks) if slacks.numel() else None
+    scores = scalarize(values)
+    unit, slack_scale = _spread(scores), _spread(slacks) if slacks.numel() else None
 
-    def penalized(objectives: Tensor, slacks: Tensor) -> Tensor:
+    def penalized(scores: Tensor, slacks: Tensor) -> Tensor:
         if slack_scale is None:
-            return scalarize(objectives)
+            return scores
         violation = (slacks / slack_scale).relu().sum(-1)
         cost = _VIOLATION_SLOPE * violation + _VIOLATION_STEP * (violation > 0)
-        return scalarize(objectives) - unit * cost
+        return scores - unit * cost
 
-    incumbents = penalized(values, slacks)[..., : len(known)]
+    def score(X: Tensor) -> Tensor:
+        values, slacks = outcomes(X)
+        return penalized(scalarize(values), slacks)
 
-    def reward(X: Tensor) -> Tensor:
-        scores = penalized(*outcomes(X))
-        if len(scores) == 1:
-            return scores[0]
+    group, q = scores.shape[:2]
+    if group == 1:
+        return Reward(lambda X: score(X)[0], q, draws.differentiable)
+    incumbents = penalized(scores, slacks)[..., : len(known)].amax(-1, keepdim=True)
+
+    def improvement(X: Tensor) -> Tensor:
+        scores = score(X)
         # The hinge sharpens where the draws agree, or it would pay for repeating the best design.
         scatter = (scores.var(0) + (1e-3 * unit) ** 2).sqrt()
         softness = scatter.clamp_max(_SOFTNESS * unit)
-        gain = scores - incumbents.amax(-1, keepdim=True)
-        return logmeanexp(log_fatplus(gain / softness), dim=0) + softness.log()
+        return logmeanexp(log_fatplus((scores - incumbents) / softness), dim=0) + softness.log()
 
-    return Reward(reward, values.shape[1], draws.differentiable)
+    return Reward(improvement, q, draws.differentiable)
 
 
 def avoiding_failures(
@@ -163,7 +168,7 @@ def avoiding_failures(
     space = prior._space
     X = torch.cat([failed, succeeded if len(succeeded) else evenly(reference, 32)]).to(space.rows)
     record = (torch.arange(len(X)) < len(failed)).to(X)
-    trend = draw_functions(fit_manifold_gp(prior, X, record), torch.Size([32, 1]), X).function
+    trend = ManifoldPosterior(fit_manifold_gp(prior, X, record)).mean()
     centres = space.encoding.encode(X[: len(failed)], gaps=False)
     worst = reward.function(reference).amin(-1, keepdim=True)
 
@@ -171,7 +176,7 @@ def avoiding_failures(
         flat = X.reshape(-1, X.shape[-1]).to(centres)
         offsets = space.encoding.encode(flat, gaps=False)[:, None] - centres
         beside = (-offsets.square().sum(-1).amin(-1) / (0.5 * space.spacing**2)).exp()
-        chance = (2 * trend(flat).mean(0)[0, :, 0] - record.mean()).maximum(beside).clamp(0, 1)
+        chance = (2 * trend(flat) - record.mean()).maximum(beside).clamp(0, 1)
         value = reward.function(X)
         return torch.lerp(value, worst.minimum(value), chance.view(X.shape[:-1]).to(value))
 

@@ -1,5 +1,4 @@
-"""The ways in which a node chooses candidates: at random, by a draw, by optimism, or by an
-acquisition function."""
+"""How a node chooses candidates: at random, by draws, by optimism, or by acquisition value."""
 
 import inspect
 from dataclasses import dataclass
@@ -46,9 +45,8 @@ class Round:
 def _joined(models: list[Model]) -> Model:
     if len(models) == 1:
         return models[0]
-    return (ModelListGP if all(isinstance(m, GPyTorchModel) for m in models) else ModelList)(
-        *models
-    )
+    only_gps = all(isinstance(model, GPyTorchModel) for model in models)
+    return ModelListGP(*models) if only_gps else ModelList(*models)
 
 
 def _goal(weights: Tensor, limits: tuple[Tensor, Tensor] | None, config: TorchOptConfig) -> Goal:

@@ -72,9 +72,8 @@ class _OnAxInputs(Model):
     def __init__(self, models: Sequence[Model], layout: Layout) -> None:
         super().__init__()
         self.outcomes, self.layout = ModelList(*models), layout
-        self.anchor = torch.nn.Parameter(
-            torch.zeros((), dtype=torch.float64)
-        )  # Ax asks its device.
+        # Ax finds a model's device from its parameters.
+        self.anchor = torch.nn.Parameter(torch.zeros((), dtype=torch.float64))
 
     @property
     def num_outputs(self) -> int:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-# Each variant takes one Thompson draw and no refinement unless it says so, as in the paper.
+# As in the paper: one Thompson draw, no refinement, and no rows among the candidates.
 _PLAIN: dict[str, Any] = {"num_draws": 1, "refinements": 0, "use_table": False}
 
 VARIANTS: dict[str, dict[str, Any]] = {

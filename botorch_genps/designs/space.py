@@ -6,6 +6,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
+from .._utils import evenly
 from .detection import detect_schema
 from .encoding import Encoding
 from .reading import read_table
@@ -28,13 +29,6 @@ def nearest(queries: Tensor, points: Tensor, k: int = 1) -> tuple[Tensor, Tensor
         distances.append(best.values)
         indices.append(where.gather(-1, best.indices))
     return torch.cat(distances), torch.cat(indices)
-
-
-def evenly(rows: Tensor, most: int) -> Tensor:
-    """At most `most` of the rows, evenly spaced."""
-    if len(rows) <= most:
-        return rows
-    return rows[torch.linspace(0, len(rows) - 1, most, dtype=torch.float64).long()]
 
 
 def _neighbour_distances(points: Tensor) -> Tensor:
@@ -76,9 +70,8 @@ class DesignSpace:
         if (rows == rows[0]).all():
             raise ValueError("All rows of designs are the same. Give a table of distinct designs.")
         encoding = Encoding.fit(schema, rows)
-        mean = torch.stack([encoding.encode(c).sum(0) for c in rows.split(_CHUNK)]).sum(0) / len(
-            rows
-        )
+        sums = [encoding.encode(chunk).sum(0) for chunk in rows.split(_CHUNK)]
+        mean = torch.stack(sums).sum(0) / len(rows)
         covariance = mean.new_zeros(len(mean), len(mean))
         for chunk in rows.split(_CHUNK):
             centred = encoding.encode(chunk) - mean

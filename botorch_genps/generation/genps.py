@@ -9,11 +9,10 @@ from botorch.acquisition.objective import PosteriorTransform
 from botorch.models.model import Model
 from torch import Tensor
 
-from .._utils import check_count, derive_seed, seeded
+from .._utils import check_count, derive_seed, evenly, seeded
 from ..acquisition.draws import draw_functions
 from ..acquisition.reward import Goal, build_reward
 from ..designs.conditions import LinearConstraints
-from ..designs.space import evenly
 from ..priors.base import Prior, check_prior
 from ..priors.denoising import DenoisingPrior
 from ..priors.screening import Cost, Validity, check_callable
@@ -114,14 +113,13 @@ class GenPS:
             X_pending=X_pending,
             X_avoid=X_avoid,
             X_failed=X_failed,
+            X_recent=self._recent,
             bounds=bounds,
             inequality_constraints=inequality_constraints,
             equality_constraints=equality_constraints,
             fixed_features=fixed_features,
         )
         goal = Goal(objective, constraints, posterior_transform, ref_point, maximize)
-        if len(request.measured):  # A model that keeps no designs is a bandit, and may replay.
-            request.recent = self._recent
         with seeded(self._seed, self._calls), torch.no_grad():
             candidates = sample_by_draws(request, model, q, goal)
         self._calls += 1

@@ -8,9 +8,9 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from .._utils import evenly
 from ..acquisition.reward import Reward
 from ..designs.conditions import Conditions
-from ..designs.space import evenly
 from ..priors.base import Prior
 from ..priors.denoising import LAST_LEVEL, DenoisingPrior, Steering
 from ..priors.diffusion import DiffusionPrior
@@ -66,9 +66,8 @@ class DenoisingGuide(Guide):
 
     def value(self, z: Tensor) -> Tensor:
         """Each latent point's own reward."""
-        return self.reward.function(
-            self.prior.decode(z).unflatten(0, (self.reward.q, -1))
-        ).flatten()
+        groups = self.prior.decode(z).unflatten(0, (self.reward.q, -1))
+        return self.reward.function(groups).flatten()
 
     @torch.enable_grad()
     def tweedie(self, z: Tensor, sigma: float) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -145,9 +144,8 @@ class ResamplingGuide(DenoisingGuide):
         for next_sigma in levels:
             estimate = project(self.denoise(z, sigma), sigma)
             ranked = self.value(estimate).nan_to_num(-torch.inf).view(q, n).argsort(descending=True)
-            parents = (
-                ranked[:, torch.arange(n) // 3] + n * torch.arange(q)[:, None].to(ranked)
-            ).flatten()
+            firsts = n * torch.arange(q)[:, None].to(ranked)
+            parents = (firsts + ranked[:, torch.arange(n) // 3]).flatten()
             # An ancestral step, whose fresh noise lets the copies part.
             kept = (next_sigma / sigma) ** 2
             z = torch.lerp(estimate, z, kept)[parents]

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._utils import evenly
 from ..acquisition.reward import Reward, avoiding_failures
 from ..designs.conditions import Conditions
-from ..designs.space import evenly
 from ..models.observations import example_tensor, measured_designs
 from ..priors.base import Prior
 from ..priors.screening import Cost, Screen, Validity
@@ -22,6 +22,7 @@ class Request:
     Args:
         model: The model or acquisition function that will score designs. It sets the dtype and
             device of the result, and tells which designs have been measured.
+        X_recent: Earlier suggestions, which a candidate copies only as a last resort.
         conditions: The keyword arguments of `Conditions`.
     """
 
@@ -36,6 +37,7 @@ class Request:
         X_pending: Any = None,
         X_avoid: Any = None,
         X_failed: Any = None,
+        X_recent: Any = None,
         **conditions: Any,
     ) -> None:
         self.prior, self.options, self.validity, self.cost = prior, options, validity, cost
@@ -52,7 +54,8 @@ class Request:
                 f"{len(prior.columns)}. Fit it on designs in the order of prior.columns."
             )
         self.measured = self.designs("The model's train_X", measured)
-        self.recent = self.measured[:0]
+        # A model that keeps no designs is a bandit, and may replay.
+        self.recent = self.designs("X_recent", X_recent if len(self.measured) else None)
         self.reference = evenly(prior._space.rows, 256).to(self.like)
 
     def designs(self, name: str, X: Any) -> Tensor:

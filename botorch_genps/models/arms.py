@@ -3,8 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from .linear import State
 
@@ -13,26 +11,27 @@ _DEEPEST_FALL, _MOST_ROUNDS = 0.01, 64
 
 
 class ScoredArms(NamedTuple):
-    """The leverages x'M^-1 x of `n x F` arms, as `K x n`, after `rows` observations."""
+    """The leverages x'M^-1 x of n arms, as `K x n`, after `rows` observations.
 
-    features: np.ndarray
+    Copying all the arms is worth it only if they recur, so `features` waits until `first` has.
+    """
+
+    first: np.ndarray
+    features: np.ndarray | None
     leverage: np.ndarray
     floor: np.ndarray
     rows: int
-
-    def bounds(self, state: State) -> tuple[Tensor, Tensor]:
-        centre = state.ridge.theta.numpy() @ self.features.T
-        reach = state.width.numpy()[:, None] * np.sqrt(self.leverage)
-        return torch.from_numpy((centre - reach).max(0)), torch.from_numpy((centre + reach).min(0))
 
 
 def score_arms(features: np.ndarray, state: State, last: ScoredArms | None) -> ScoredArms:
     """Build on `last` if it holds the same arms, and is one observation behind `state`."""
     follows = last and last.rows + 1 == state.rows and state.rows % _MOST_ROUNDS
-    if last and follows and np.array_equal(last.features, features):
-        leverage = last.leverage - (state.ridge.downdate.numpy() @ last.features.T) ** 2
+    if last and follows and last.features is not None and np.array_equal(last.features, features):
+        leverage = last.leverage - (state.ridge.downdate.numpy() @ features.T) ** 2
         if (leverage >= last.floor).all():
-            return ScoredArms(last.features, leverage, last.floor, state.rows)
+            return last._replace(leverage=leverage, rows=state.rows)
     whitened = features @ state.ridge.root.numpy()
     leverage = np.vecdot(whitened, whitened)
-    return ScoredArms(features.copy(), leverage, _DEEPEST_FALL * leverage, state.rows)
+    first = features[:1].copy()
+    kept = features.copy() if last is None or np.array_equal(last.first, first) else None
+    return ScoredArms(first, kept, leverage, _DEEPEST_FALL * leverage, state.rows)

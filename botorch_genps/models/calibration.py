@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from ..designs.space import evenly
+from .._utils import evenly
 from .features import RandomFourierFeatures
 
 FeatureMap = Callable[[Tensor], Tensor]

@@ -14,7 +14,7 @@ from .arms import ScoredArms, score_arms
 from .calibration import MOST_ROWS, Calibration, FeatureMap, calibrate
 from .linear import LinearModel, State
 from .observations import as_floats
-from .ridge import fit_for_numpy, whiten
+from .ridge import fit_for_numpy, intersection, whiten
 
 _CALIBRATED_WIDTH = 3.0  # Of a calibrated set, in posterior standard deviations.
 _ALWAYS_RECALIBRATE = 64
@@ -111,16 +111,15 @@ class ConfidenceModel(LinearModel):
     def confidence_bounds(self, X: Tensor) -> tuple[Tensor, Tensor]:
         """Lower and upper bounds on the mean outcome at `... x n x d` inputs, each `... x n`."""
         X = as_floats("X", X)
-        features, state = self._featurize(X), self._state
-        if features.ndim == state.ridge.theta.ndim == 2 and fit_for_numpy(
-            features, state.ridge.theta
-        ):
-            self._arms = score_arms(features.numpy(), state, self._arms)
-            lower, upper = self._arms.bounds(state)
+        features, (ridge, width, *_) = self._featurize(X), self._state
+        if features.ndim == ridge.theta.ndim == 2 and fit_for_numpy(features, ridge.theta):
+            arms = features.numpy()
+            self._arms = score_arms(arms, self._state, self._arms)
+            ends = intersection(ridge.theta.numpy(), width.numpy(), arms, self._arms.leverage**0.5)
+            lower, upper = map(torch.from_numpy, ends)
         else:
-            centre = state.ridge.theta @ features.mT
-            reach = state.width[..., None] * whiten(features, state.ridge.root).norm(dim=-1)
-            lower, upper = (centre - reach).amax(-2), (centre + reach).amin(-2)
+            lengths = whiten(features, ridge.root).norm(dim=-1)
+            lower, upper = intersection(ridge.theta, width, features, lengths)
         if not math.isfinite(upper.detach().sum()):
             check_finite("X", X)
         if self._calibration is not None:
@@ -141,9 +140,8 @@ class ConfidenceModel(LinearModel):
                 super()._learn(X, Y)
                 self._history = all_X, all_Y
         count = self._state.rows
-        if self._calibration is None and (
-            count < _CHECK_EVERY or len(X) > 1 or count % _CHECK_EVERY == 0
-        ):
+        due = count < _CHECK_EVERY or len(X) > 1 or count % _CHECK_EVERY == 0
+        if due and self._calibration is None:
             self._warn_of(self._contradicted_bound())
 
     def condition_on_observations(
@@ -203,11 +201,8 @@ class ConfidenceModel(LinearModel):
         allowed = self._noise**2 * (weight + 2 * math.sqrt(weight * tail) + 2 * tail)
         loss = float(ridge.loss[0])
         if loss > allowed + penalty * self._norm**2:
-            return (
-                "norm_bound"
-                if size > self._norm and 4 * penalty * size**2 > loss
-                else "noise_bound"
-            )
+            from_penalty = size > self._norm and 4 * penalty * size**2 > loss
+            return "norm_bound" if from_penalty else "noise_bound"
         # The set may also lie wholly outside the ball of radius norm_bound.
         reach = float(width[0] * (theta @ ridge.root[0]).norm())
         return "norm_bound" if size**2 - reach > self._norm * size else None

@@ -48,9 +48,8 @@ class _Objective:
         self.kernel = (1 + r + r * r / 3) * decay
         self.slope = 5 / 3 * (1 + r) * decay  # dK / d log l_i is slope * (u_i - u_i')^2.
         self.noise = np.exp(p[2]) * self.unknown
-        root, _ = cho_factor(
-            self.kernel + np.diag(self.noise + self.known_noise + 1e-8), lower=True
-        )
+        covariance = self.kernel + np.diag(self.noise + self.known_noise + 1e-8)
+        root, _ = cho_factor(covariance, lower=True)
         inverse = np.tril(lapack.dpotri(root, lower=True)[0])
         inverse = self.inverse = inverse + np.tril(inverse, -1).T
         self.mean = float(inverse.sum(0) @ self.y / inverse.sum())
@@ -76,9 +75,8 @@ class _Objective:
         changes = self.inverse @ np.stack([shared, self.kernel, np.diag(self.noise), *axes])
         count = len(changes)
         fisher = changes.reshape(count, -1) @ changes.transpose(0, 2, 1).reshape(count, -1).T / 2
-        return (
-            np.linalg.slogdet(np.eye(count) + fisher * np.outer(self.scatter, self.scatter))[1] / 2
-        )
+        shrinkage = np.eye(count) + fisher * np.outer(self.scatter, self.scatter)
+        return np.linalg.slogdet(shrinkage)[1] / 2
 
 
 def fit_hyperparameters(

@@ -14,7 +14,8 @@ from gpytorch.kernels import MaternKernel, ScaleKernel
 from gpytorch.likelihoods import GaussianLikelihood
 from torch import Tensor
 
-from ..designs.space import DesignSpace, evenly
+from .._utils import evenly
+from ..designs.space import DesignSpace
 from ..priors.base import Prior, check_prior
 from .evidence import fit_hyperparameters
 from .observations import as_floats, check_outcomes

@@ -52,9 +52,8 @@ def measured_designs(model: Model, width: int | None = None) -> Tensor | None:
     X = X.detach().reshape(-1, *X.shape[-2:])[0]
     if isinstance(model, MultiTaskGP) and X.shape[-1] - 1 == width:
         is_task = torch.arange(X.shape[-1], device=X.device) == model._task_feature
-        return X[torch.isin(X[:, model._task_feature], X.new_tensor(model._output_tasks))][
-            :, ~is_task
-        ]
+        wanted = torch.isin(X[:, model._task_feature], X.new_tensor(model._output_tasks))
+        return X[wanted][:, ~is_task]
     return X
 
 
@@ -67,6 +66,5 @@ def example_tensor(module: Any) -> Tensor | None:
             return X
         if isinstance(like := getattr(part, "_like", None), Tensor):
             return like
-    return next(
-        (t for t in (*module.parameters(), *module.buffers()) if t.is_floating_point()), None
-    )
+    tensors = (*module.parameters(), *module.buffers())
+    return next((tensor for tensor in tensors if tensor.is_floating_point()), None)

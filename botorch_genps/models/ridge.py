@@ -67,6 +67,16 @@ class Ridge(NamedTuple):
         )
 
 
+def intersection(theta: Any, width: Any, features: Any, lengths: Any) -> tuple[Any, Any]:
+    """The tightest bounds that K ellipsoids put on x'theta, for `... x n x d` features.
+
+    Args:
+        lengths: |x|_{M^-1} under each ellipsoid, `... x K x n`.
+    """
+    centre, reach, xp = theta @ features.mT, width[..., None] * lengths, library(features)
+    return xp.amax(centre - reach, -2), xp.amin(centre + reach, -2)
+
+
 def whiten(features: Tensor, root: Tensor) -> Tensor:
     """root' x for `... x n x d` features, as `... x K x n x d`, without copying `root`."""
     return torch.einsum("...nd,...kde->...kne", features, root)

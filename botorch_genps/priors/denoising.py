@@ -9,8 +9,8 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from .._utils import evenly
 from ..designs.conditions import Conditions
-from ..designs.space import evenly
 from .base import Prior
 from .conditioning import Projection
 from .samplers import Denoise, Sampler, geometric_levels, multistep
@@ -117,9 +117,8 @@ class DenoisingPrior(Prior):
     @cached_property
     def _strongest_pull(self) -> Tensor:
         rows = self._space.rows
-        return self._pull(
-            torch.cat([evenly(rows, 2048), rows[rows.argmin(0)], rows[rows.argmax(0)]])
-        ).amax(0)
+        extremes = rows[torch.cat([rows.argmin(0), rows.argmax(0)])]
+        return self._pull(torch.cat([evenly(rows, 2048), extremes])).amax(0)
 
     def _within_reach(self, X: Tensor) -> Tensor:
         return (self._pull(X) <= 1.25 * self._strongest_pull + 0.02).all(-1)

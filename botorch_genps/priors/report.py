@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 from torch import Tensor
 
+from .._utils import evenly
 from ..designs.schema import Schema
-from ..designs.space import DesignSpace, evenly
+from ..designs.space import DesignSpace
 from .screening import Validity, ask_validity
 
 if TYPE_CHECKING:

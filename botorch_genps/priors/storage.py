@@ -74,9 +74,8 @@ class StorablePrior(Prior):
 
     def _to_bytes(self) -> bytes:
         (schema, table), (settings, model) = self._space.state(), self._state()
-        named = {f"table.{k}": v for k, v in table.items()} | {
-            f"model.{k}": v for k, v in model.items()
-        }
+        named = {f"table.{name}": tensor for name, tensor in table.items()}
+        named |= {f"model.{name}": tensor for name, tensor in model.items()}
         tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in named.items()}
         description = json.dumps({"kind": self._kind, "schema": schema, "settings": settings})
         metadata = {
@@ -94,16 +93,12 @@ class StorablePrior(Prior):
         if kind is None or not issubclass(kind, cls):
             holds = kind.__name__ if kind else f"prior of a newer kind, {description['kind']!r}"
             raise ValueError(f"{source} holds a {holds}, not a {cls.__name__}.")
-        table, model = (
-            {
-                k.removeprefix(p): v.to(device, copy=True)
-                for k, v in tensors.items()
-                if k.startswith(p)
-            }
-            for p in ("table.", "model.")
-        )
-        space = DesignSpace.from_state(description["schema"], table)
-        return kind._from_state(space, description["settings"], model)
+        parts: dict[str, dict[str, Tensor]] = {"table": {}, "model": {}}
+        for key, tensor in tensors.items():
+            part, _, name = key.partition(".")
+            parts[part][name] = tensor.to(device, copy=True)
+        space = DesignSpace.from_state(description["schema"], parts["table"])
+        return kind._from_state(space, description["settings"], parts["model"])
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the prior, with its table, to one file. A failure leaves any old file whole."""

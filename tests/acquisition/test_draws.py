@@ -5,7 +5,7 @@ from botorch.models.model import ModelList
 from gpytorch.kernels import RQKernel
 
 from botorch_genps import BayesianLinearModel, fit_manifold_gp
-from botorch_genps.acquisition.draws import draw_functions
+from botorch_genps.acquisition.draws import ManifoldPosterior, draw_functions
 from tests.tables import circle
 
 MODELS = {
@@ -32,3 +32,11 @@ def test_draws_are_functions_with_the_posteriors_moments(name, quick_ring):
     assert ((values.mean(0) - posterior.mean).abs() < 0.15 * spread).all()
     torch.testing.assert_close(values.std(0), spread, rtol=0.3, atol=0)
     torch.testing.assert_close(own, values[:, :1], rtol=0, atol=1e-3)
+
+
+def test_the_fast_mean_is_the_models_own(quick_ring):
+    X, probes = circle(12), circle(5, seed=1)
+    model = fit_manifold_gp(quick_ring, X, 100 + 7 * (3 * X[:, :1]).sin())
+    with torch.no_grad():
+        mean = ManifoldPosterior(model).mean()(probes)
+        torch.testing.assert_close(mean, model.posterior(probes).mean[:, 0], rtol=0, atol=1e-4)

@@ -29,11 +29,19 @@ def test_every_method_starts_from_the_same_rows_and_only_valid_designs_score(tmp
     starts = torch.stack([X for X in batches if len(X) == 10])
     assert (len(starts), len(starts.unique(dim=0))) == (len(RIVALS), 1)
     assert trials.best.max() <= 1.05
-    assert trials.outcome_0.isna().equals(~trials.valid)
+    assert trials.valid.all()  # Here the check is all there is to validity, and each method has it.
     assert not trials.new[trials.method == "pool"].any()
     assert trials.best[trials.method == "mixture"].max() > 0.99
     assert len(pd.read_csv(tmp_path / "trials.csv")) == 3 * len(RIVALS)
     assert (tmp_path / "summary.md").read_text().count("\n") == 2 + len(RIVALS)
+
+
+def test_a_design_that_fails_its_experiment_is_counted_and_does_not_score():
+    task = ring_task(evaluate=lambda X: height(X).where(height(X) < 0.5, torch.nan), budget=20)
+    trials = compare(task, ["random"], seeds=1, progress=False)
+    assert 0 < trials.valid.mean() < 1
+    assert trials.outcome_0.isna().equals(~trials.valid)
+    assert trials.best.max() < 0.5
 
 
 @pytest.mark.parametrize("ref_point", [None, (0.0, 0.0)])

@@ -92,8 +92,10 @@ def test_arms_scored_each_round_match_arms_scored_afresh(kind, noise_bound):
     arms, model = torch.randn(20, 5, dtype=torch.float64), empty(kind, 5, noise_bound)
     for t in range(200):
         arms[3] *= -1.1 if t % 17 == 0 else 1
-        bounds = model.confidence_bounds(arms)
-        afresh = [bound[0] for bound in model.confidence_bounds(arms[None])]
+        arms[0] *= -1.1 if t % 29 == 0 else 1
+        offered = arms[:1] if t % 29 == 1 else arms
+        bounds = model.confidence_bounds(offered)
+        afresh = [bound[0] for bound in model.confidence_bounds(offered[None])]
         torch.testing.assert_close(list(bounds), afresh, rtol=1e-11, atol=1e-11)
         played = arms[torch.randint(20, (2 if t % 23 == 0 else 1,))]
         model.update(played, 0.5 * played[:, 0])
