@@ -37,6 +37,19 @@ def _matern(A: Tensor, B: Tensor) -> Tensor:
     return (1 + r + r.square() / 3) * (-r).exp()
 
 
+def _matern_spectrum(dim: int) -> tuple[Tensor, Tensor]:
+    """`dim x F` random frequencies of the Matern-5/2 kernel, and each one's share of its variance.
+
+    The spectrum is Student's t: a normal over the root of a chi-square, here of 5 degrees. Between
+    close measurements, only its rare high frequencies are still uncertain. So the roots are spread
+    evenly, which gives more small ones, and the shares follow their true density.
+    """
+    count, single = _FOURIER_FEATURES, torch.float32
+    roots = 5 * (torch.arange(count) + torch.empty(count, dtype=single).uniform_(0.1, 0.9)) / count
+    density = roots**4 * (-roots.square() / 2).exp()
+    return torch.randn(dim, count, dtype=single) * (5**0.5 / roots), density / density.sum()
+
+
 def _combine(basis: Tensor, coefficients: Tensor) -> Tensor:
     """Weighted sums of an `n x F` or `q x n x F` basis, for `k x q x F` coefficients."""
     if basis.ndim == 2:
@@ -56,18 +69,15 @@ class ManifoldPosterior:
         self.root = psd_safe_cholesky(self.signal * _matern(self.U, self.U) + self.noise.diag())
 
     def mean(self) -> Function:
-        """Maps `n x d` designs to `n` means."""
+        """Maps `n x d` designs to the `n` means of `model.posterior`."""
         function = self._conditioned(lambda u: 0.0, self.U.new_zeros(1, 1, len(self.U)))
         return lambda X: function(X).flatten()
 
     def paths(self, shape: torch.Size) -> Function:
-        # The spectrum of the Matern-5/2 kernel is Student's t with 5 degrees of freedom.
-        U, like = self.U, {"dtype": torch.float32, "device": self.U.device}
-        chi = torch.randn(5, _FOURIER_FEATURES, **like).square().mean(0).sqrt()
-        frequencies = torch.randn(U.shape[-1], _FOURIER_FEATURES, **like) / chi
-        phases = 2 * math.pi * torch.rand(_FOURIER_FEATURES, **like)
-        size = math.sqrt(2 * self.signal / _FOURIER_FEATURES)
-        weights = size * torch.randn(*shape, _FOURIER_FEATURES, **like)
+        U = self.U
+        frequencies, shares = (t.to(U.device) for t in _matern_spectrum(U.shape[-1]))
+        phases = 2 * math.pi * torch.rand_like(shares)
+        weights = (2 * self.signal * shares).sqrt() * torch.randn_like(shares.expand(*shape, -1))
 
         def prior(u: Tensor) -> Tensor:
             return _combine((u.float() @ frequencies + phases).cos(), weights).double()
@@ -79,14 +89,13 @@ class ManifoldPosterior:
         """Matheron's rule, for `k x q` functions of the prior and their `k x q x n` noises."""
         model, U = self.model, self.U
         constant = float(model.mean_module.constant)
-        offset, scale = float(model.outcome_transform.means), float(model.outcome_transform.stdvs)
         residuals = (model.train_targets - constant - prior(U) - errors).flatten(0, 1)
         update = self.signal * torch.cholesky_solve(residuals.T, self.root).T.reshape(errors.shape)
 
         def function(X: Tensor) -> Tensor:
             u = model.input_transform.transform(X) / self.lengthscale
             latent = constant + prior(u) + _combine(_matern(u, U), update)
-            return (offset + scale * latent)[..., None]
+            return model.outcome_transform.untransform(latent[..., None])[0]
 
         return function
 

@@ -168,7 +168,7 @@ def avoiding_failures(
     space = prior._space
     X = torch.cat([failed, succeeded if len(succeeded) else evenly(reference, 32)]).to(space.rows)
     record = (torch.arange(len(X)) < len(failed)).to(X)
-    trend = ManifoldPosterior(fit_manifold_gp(prior, X, record)).mean()
+    trend = ManifoldPosterior(fit_manifold_gp(prior, X, record, warp=False)).mean()
     centres = space.encoding.encode(X[: len(failed)], gaps=False)
     worst = reward.function(reference).amin(-1, keepdim=True)
 

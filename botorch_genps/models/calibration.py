@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from .._utils import evenly
 from .features import RandomFourierFeatures
+from .warp import Warp, tail_warps
 
 FeatureMap = Callable[[Tensor], Tensor]
 
@@ -19,44 +20,6 @@ _NOISE_RATIOS = [10 ** (k / 2) for k in range(-10, 2)]  # Noise variance over si
 _SOFTNESS = (1.0, 0.2, 0.04, 0.008)
 _STRETCHES, _LEAST_STEEPNESS = 2, 0.02
 _PRICE_OF_WARPING = 3.0  # In log evidence.
-
-
-@dataclass(frozen=True)
-class Warp:
-    """An increasing map from the user's outcomes to the model's.
-
-    With `side` 1, outcomes below `anchor` are compressed by a logarithm; with -1, those above;
-    with 0, none. The result is then standardized.
-    """
-
-    side: int = 0
-    anchor: float = 0.0
-    softness: float = 1.0
-    mean: float = 0.0
-    scale: float = 1.0
-
-    def __call__(self, y: Tensor) -> Tensor:
-        if self.side:
-            depth = self.side * (self.anchor - y) / self.softness
-            y = -self.side * (depth.relu().log1p() + depth.clamp_max(0))
-        return y if (self.mean, self.scale) == (0, 1) else (y - self.mean) / self.scale
-
-    def inverse(self, t: Tensor) -> Tensor:
-        t = t * self.scale + self.mean
-        if not self.side:
-            return t
-        depth = -self.side * t
-        depth = depth.where(depth < 0, depth.clamp(0, 50).expm1())
-        return self.anchor - self.side * self.softness * depth
-
-    def log_slope(self, y: Tensor) -> Tensor:
-        stretch = self.softness + (self.side * (self.anchor - y)).relu()
-        return -(stretch * self.scale).log()
-
-    def standardized(self, y: Tensor) -> "Warp":
-        t = self(y)
-        spread = float(t.std(correction=0))
-        return replace(self, mean=float(t.mean()), scale=spread or abs(float(t.mean())) or 1.0)
 
 
 @dataclass(frozen=True)
@@ -128,14 +91,6 @@ def _most_probable(
     return max(fits, key=lambda fit: fit.log_evidence)
 
 
-def _warps(y: Tensor, nonlinear: bool) -> Iterator[Warp]:
-    yield Warp().standardized(y) if len(y) else Warp()
-    for side in (1, -1) if nonlinear and len(y) >= 4 else ():
-        anchor = side * float((side * y).max())
-        if gap := abs(anchor - float(y.quantile(0.5))):
-            yield from (Warp(side, anchor, share * gap).standardized(y) for share in _SOFTNESS)
-
-
 @torch.enable_grad()
 def _stretch(fit: Calibration, X: Tensor, y: Tensor) -> Tensor:
     """A `d x d` map that lengthens the directions in which the fitted function is steep.
@@ -164,7 +119,8 @@ def calibrate(
         nonlinear: Whether a heavy tail of the outcomes may be compressed.
     """
     X, y = evenly(X, MOST_ROWS), evenly(y, MOST_ROWS)
-    warps = list(_warps(y, nonlinear))
+    warps = [Warp().standardized(y) if len(y) else Warp()]
+    warps += tail_warps(y, _SOFTNESS) if nonlinear else ()
     fits = [_most_probable(_feature_maps(X, features, scaled, None), warps, X, y)]
     d = X.shape[-1]
     for _ in range(_STRETCHES if features is None and 1 < d < len(X) / 2 else 0):

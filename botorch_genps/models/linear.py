@@ -20,9 +20,10 @@ from linear_operator.operators import DenseLinearOperator
 from torch import Tensor
 
 from .._utils import check_finite, check_positive
-from .calibration import FeatureMap, Warp
+from .calibration import FeatureMap
 from .observations import as_floats
 from .ridge import Ridge, fit_for_numpy
+from .warp import Warp
 
 
 class State(NamedTuple):

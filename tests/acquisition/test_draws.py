@@ -4,7 +4,7 @@ from botorch.models import SingleTaskGP
 from botorch.models.model import ModelList
 from gpytorch.kernels import RQKernel
 
-from botorch_genps import BayesianLinearModel, fit_manifold_gp
+from botorch_genps import BayesianLinearModel, PoolPrior, fit_manifold_gp
 from botorch_genps.acquisition.draws import ManifoldPosterior, draw_functions
 from tests.tables import circle
 
@@ -40,3 +40,15 @@ def test_the_fast_mean_is_the_models_own(quick_ring):
     with torch.no_grad():
         mean = ManifoldPosterior(model).mean()(probes)
         torch.testing.assert_close(mean, model.posterior(probes).mean[:, 0], rtol=0, atol=1e-4)
+
+
+def test_draws_keep_the_little_variance_that_is_left_between_close_measurements():
+    rows = torch.rand(300, 2, dtype=torch.float64)
+    X, probes = (0.4 + 0.2 * rows[:40]).split(20)
+    X = torch.cat([X, rows[40:55]])
+    model = fit_manifold_gp(PoolPrior(rows), X, (X - 0.5).square().sum(-1), warp=False)
+    with torch.no_grad():
+        spread = model.posterior(probes).variance.sqrt()
+        draws = (draw_functions(model, torch.Size([1, 300]), probes) for _ in range(20))
+        ratios = torch.stack([each.function(probes)[0].std(0) / spread for each in draws])
+    assert 0.8 < ratios.median() < 1.1

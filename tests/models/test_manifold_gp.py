@@ -1,11 +1,15 @@
 import numpy as np
 import pytest
 import torch
+from botorch.acquisition import qLogNoisyExpectedImprovement
 from botorch.models import ModelListGP, SingleTaskGP
+from botorch.sampling import SobolQMCNormalSampler
+from botorch.sampling.pathwise import get_matheron_path_model
 from gpytorch.mlls import ExactMarginalLogLikelihood
 from scipy.optimize import check_grad
 
 from botorch_genps import PoolPrior, fit_manifold_gp
+from botorch_genps.acquisition.draws import draw_functions
 from botorch_genps.models.evidence import _Objective
 from tests.tables import circle, height
 
@@ -54,6 +58,55 @@ def test_several_outcomes_and_rows_off_the_manifold(quick_ring):
     model = fit_manifold_gp(quick_ring, X, Y)
     assert isinstance(model, ModelListGP)
     torch.testing.assert_close(model.posterior(X).mean, Y, rtol=0, atol=0.05)
+
+
+def steep(X):
+    """Gentle near the top, and falling to -400 on the far side."""
+    return -(3 - 3 * height(X)).exp()
+
+
+@pytest.mark.parametrize(("sign", "offset", "unit"), [(1, 0, 1), (-1, 0, 1), (1, 1e6, 1e-3)])
+def test_a_heavy_tail_does_not_blur_the_other_end(quick_ring, sign, offset, unit):
+    X, probes = circle(12), circle(200, seed=1)
+    probes = probes[height(probes)[:, 0] > 0.5]
+
+    def error(warp):
+        model = fit_manifold_gp(quick_ring, X, offset + sign * unit * steep(X), warp=warp)
+        found = (model.posterior(probes).mean - offset) / (sign * unit)
+        return (found - steep(probes)).abs().mean()
+
+    assert error(warp=True) < 0.3 * error(warp=False)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_warped_posterior_has_the_paths_median_and_two_sigma_bound(quick_ring, sign):
+    X, probes = circle(9), 1.3 * circle(5, seed=1)
+    model, shape = fit_manifold_gp(quick_ring, X, sign * steep(X)), torch.Size([1, 8000])
+    assert model.outcome_transform.warp.side == sign
+    with torch.no_grad():
+        posterior = model.posterior(probes)
+        bound = posterior.mean + 2 * sign * posterior.variance.sqrt()
+        latent = model(model.transform_inputs(probes)).sample(shape)[0, ..., None]
+        exact = sign * model.outcome_transform.untransform(latent)[0]
+        assert ((exact > sign * bound).double().mean(0) - 0.023).abs().max() < 0.006
+        ours = draw_functions(model, shape, probes).function
+        for paths in (ours, get_matheron_path_model(model, shape)):
+            above = paths(probes)[0] > posterior.mean
+            assert (above.double().mean(0) - 0.5).abs().max() < 0.03
+
+
+def test_a_warped_model_takes_known_noise_new_rows_fantasies_and_noisy_ei(quick_ring):
+    X, new = circle(12), 1.5 * circle(1, seed=1)
+    model = fit_manifold_gp(quick_ring, X, steep(X), (0.001 * steep(X)) ** 2)
+    assert model.outcome_transform.warp.side == 1
+    torch.testing.assert_close(model.posterior(X).mean, steep(X), rtol=0.01, atol=0.01)
+    y, noise = torch.tensor([[[-50.0]], [[1e-6]]]).double()
+    told = model.condition_on_observations(new, y, noise=noise)
+    assert told.posterior(new).mean.item() == pytest.approx(-50, rel=0.01)
+    fantasy = model.fantasize(new, SobolQMCNormalSampler(torch.Size([4])))
+    assert fantasy.posterior(X).mean.shape == (4, 12, 1)
+    noisy_ei = qLogNoisyExpectedImprovement(model, X)
+    assert height(circle()[noisy_ei(circle()[:, None]).argmax()][None]) > 0.9
 
 
 @pytest.mark.parametrize("n", [1, 5])
