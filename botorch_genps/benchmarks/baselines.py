@@ -18,6 +18,7 @@ from gpytorch.constraints import GreaterThan
 from gpytorch.mlls import ExactMarginalLogLikelihood
 from torch import Tensor
 
+from ..acquisition.draws import has_gradient
 from .tasks.base import Task
 
 # Maps the designs and the feedback so far to the next 1 x d design.
@@ -131,6 +132,17 @@ def pool(task: Task, rows: Tensor) -> Suggest:
     return suggest
 
 
+class _Composed(AcquisitionFunction):
+    """An acquisition function of the points that `transform` maps its own to."""
+
+    def __init__(self, function: AcquisitionFunction, transform: Callable[[Tensor], Tensor]):
+        super().__init__(function.model)
+        self.function, self.transform = function, transform
+
+    def forward(self, X: Tensor) -> Tensor:
+        return self.function(self.transform(X.flatten(0, -2)).view_as(X))
+
+
 def in_box(
     task: Task,
     rows: Tensor,
@@ -141,7 +153,8 @@ def in_box(
     """GP and `optimize_acqf` in the box around the rows, or around their principal components.
 
     It takes the best point that passes the check, among the restarts' optima, the lines from them
-    back to the best measured design, and a sample of the box.
+    back to the best measured design, and a sample of the box. If the task's repair has a
+    gradient, the optimizer climbs the value of the repaired design.
     """
     mean, axes = rows.mean(0), torch.eye(rows.shape[-1]).to(rows)
     if components is not None:
@@ -155,11 +168,15 @@ def in_box(
     def from_unit(U: Tensor) -> Tensor:
         return (U * width + lower) @ axes + mean
 
+    def repaired(U: Tensor) -> Tensor:
+        return U if task.repair is None else to_unit(task.repair(from_unit(U)))
+
     def suggest(X: Tensor, Y: Tensor) -> Tensor:
         function = acquisition(task, stock_gp(to_unit(X), Y, in_logs), X, Y)
-        optima, _ = optimize_acqf(
-            function, cube, 1, _RESTARTS, _RAW_SAMPLES, return_best_only=False
-        )
+        climbed = function
+        if task.repair is not None and has_gradient(repaired, to_unit(X)):
+            climbed = _Composed(function, repaired)
+        optima, _ = optimize_acqf(climbed, cube, 1, _RESTARTS, _RAW_SAMPLES, return_best_only=False)
         lines = _backed_off(task, from_unit(optima[:, 0]), X, Y)
         sample = from_unit(torch.rand(_RAW_SAMPLES, len(axes), dtype=X.dtype))
         options = _passing(task, torch.cat([lines, sample]))
@@ -179,6 +196,7 @@ def ax_default(task: Task, rows: Tensor) -> Suggest:
     client = Client(random_seed=int(torch.randint(2**31, ())))
     client.configure_experiment([RangeParameterConfig(name, (0.0, 1.0), "float") for name in names])
     told = 0
+    running: list[int] = []
 
     def suggest(X: Tensor, Y: Tensor) -> Tensor:
         nonlocal told
@@ -189,12 +207,15 @@ def ax_default(task: Task, rows: Tensor) -> Suggest:
             client.configure_optimization(", ".join(metrics[:k]), bounded or None)
             client.configure_generation_strategy(initialize_with_center=False)
         for x, y in zip(((X[told:] - lower) / width).clamp(0, 1), Y[told:]):
-            trial = client.attach_trial(dict(zip(names, x.tolist())))
+            trial = running.pop() if running else client.attach_trial(dict(zip(names, x.tolist())))
             client.complete_trial(trial, dict(zip(metrics, y.tolist())))
         told = len(X)
         ((trial, point),) = client.get_next_trials(1).items()
-        client.mark_trial_failed(trial)  # The design that is measured will be attached instead.
         target = lower + width * X.new_tensor([[point[name] for name in names]])
+        if task.check(_passing(task, target)):
+            running.append(trial)  # To Ax, a repair is part of the experiment.
+        else:
+            client.mark_trial_failed(trial)  # The design that is measured is attached instead.
         return _passing(task, _backed_off(task, target, X, Y))[:1]
 
     return suggest
