@@ -1,6 +1,5 @@
 """Generative posterior sampling."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -20,16 +19,26 @@ from .guidance import check_guidance
 from .options import SearchOptions
 from .request import Request
 
+_MOST_IN_TURN = 4  # Each turn is a search of its own, so larger batches share one instead.
+
 
 def sample_by_draws(request: Request, model: Model, q: int, goal: Goal) -> Tensor:
-    """The best design for each of `q` groups of functions drawn from the posterior."""
-    rivals = request.admissible(request.measured)
-    known = torch.cat([rivals, request.pending]).to(request.like)
-    # With nothing measured to improve on, a candidate follows a single draw.
-    group = math.ceil(request.options.num_draws / q**2) if len(rivals) else 1
-    anchors = torch.cat([known[-64:], evenly(request.reference, 96)])
-    draws = draw_functions(model, torch.Size([group, q]), anchors)
-    return request.solve(build_reward(draws, goal, request.reference, known))
+    """`q` designs that each maximize a reward of functions drawn from the posterior.
+
+    A few are chosen in turn, each for its mean improvement on all the designs before it. In a
+    larger batch, or with nothing measured to improve on, each follows a single draw.
+    """
+    rivals, num_draws = request.admissible(request.measured), request.options.num_draws
+    in_turn = len(rivals) > 0 and num_draws > 1 and q <= _MOST_IN_TURN
+    shape = torch.Size([num_draws, 1] if in_turn else [1, q])
+    earlier = torch.cat([rivals, request.pending]).to(request.like)
+    chosen = earlier[:0]
+    while len(chosen) < q:
+        known = torch.cat([earlier, chosen])
+        anchors = torch.cat([known[-64:], evenly(request.reference, 96)])
+        reward = build_reward(draw_functions(model, shape, anchors), goal, request.reference, known)
+        chosen = torch.cat([chosen, request.solve(reward, chosen)])
+    return chosen
 
 
 class GenPS:
@@ -84,7 +93,7 @@ class GenPS:
         equality_constraints: LinearConstraints | None = None,
         fixed_features: Mapping[Any, Any] | None = None,
     ) -> Tensor:
-        """Generate `q x d` distinct candidates, each from its own posterior draws, in one pass.
+        """Generate `q x d` distinct candidates, each from its own posterior draws.
 
         Args:
             model: Any BoTorch model of designs in the user's units.

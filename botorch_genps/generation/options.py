@@ -25,8 +25,8 @@ class SearchOptions:
             and draws N / sqrt(q) for each candidate.
         refinements: Rounds that perturb the best designs so far, by less and less.
         use_table: Whether the table's rows compete, and serve as starting points.
-        num_draws: Posterior draws whose mean improvement a lone candidate maximizes. In a batch
-            each has num_draws / q^2 of its own, so that they differ. 1 is Thompson sampling.
+        num_draws: Posterior draws whose mean improvement a candidate maximizes. 1 is Thompson
+            sampling, which batches of more than four always use.
         max_distance: The farthest a candidate may be from the table, in units of its spacing.
         tolerance: The highest `cost` that a candidate may have.
         least_costly: If no design is within `tolerance`, return the least costly and warn.

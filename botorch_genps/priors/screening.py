@@ -124,7 +124,8 @@ class Screen:
             if self.conditions.given
             else "Loosen the rule that rejects most, or check that the table's own rows pass it."
         )
+        result = f"{found} of {wanted} candidates" if wanted > 1 else "no new candidate"
         return NoCandidateError(
-            f"Found {found} of {wanted} candidates among {self.seen} proposals: "
+            f"Found {result} among {self.seen} proposals: "
             f"{'; '.join(counts) or 'they were copies of each other'}. {advice}"
         )

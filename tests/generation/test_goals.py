@@ -32,6 +32,16 @@ def test_a_settled_local_optimum_is_left(ring):
     assert torch.cat([generator(model) for _ in range(4)])[:, 0].median() < 0.3
 
 
+def test_a_pair_of_candidates_covers_two_equal_peaks(ring):
+    """Chosen independently, half of all pairs would land on one peak."""
+    X = circle(30)[circle(30)[:, 0].abs() < 0.8]
+    X = torch.cat([X, -X])
+    model = fit_manifold_gp(ring, X, X[:, :1] ** 2 + 0.05 * torch.randn(len(X), 1))
+    for seed in range(6):
+        left, right = DiffPS(ring, seed=seed)(model, q=2)[:, 0].sort().values
+        assert left < -0.8 < 0.8 < right
+
+
 def test_minimizing(ring, ring_model):
     assert near(DiffPS(ring, seed=0)(ring_model, maximize=False), -0.6, -0.8)
 
