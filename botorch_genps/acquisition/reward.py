@@ -157,27 +157,33 @@ def build_reward(draws: Draws, goal: Goal, reference: Tensor, known: Tensor) -> 
     return Reward(improvement, q, draws.differentiable)
 
 
-def avoiding_failures(
-    reward: Reward, prior: Prior, failed: Tensor, succeeded: Tensor, reference: Tensor
-) -> Reward:
-    """The reward that is expected if a design may fail, and a failure is worth the worst.
+def failure_chance(prior: Prior, failed: Tensor, succeeded: Tensor, reference: Tensor) -> Function:
+    """Maps `... x d` designs to their `...` chances of failing.
 
-    The chance of failure is a GP's fit to the record, so scattered accidents are treated as
-    noise and a cluster as a region. It also rises to one right beside each failure.
+    The chance is a GP's fit to the record, so scattered accidents are treated as noise and a
+    cluster as a region. It also rises to one right beside each failure.
     """
     space = prior._space
     X = torch.cat([failed, succeeded if len(succeeded) else evenly(reference, 32)]).to(space.rows)
     record = (torch.arange(len(X)) < len(failed)).to(X)
     trend = ManifoldPosterior(fit_manifold_gp(prior, X, record, warp=False)).mean()
     centres = space.encoding.encode(X[: len(failed)], gaps=False)
-    worst = reward.function(reference).amin(-1, keepdim=True)
 
-    def expected(X: Tensor) -> Tensor:
+    def chance(X: Tensor) -> Tensor:
         flat = X.reshape(-1, X.shape[-1]).to(centres)
         offsets = space.encoding.encode(flat, gaps=False)[:, None] - centres
         beside = (-offsets.square().sum(-1).amin(-1) / (0.5 * space.spacing**2)).exp()
-        chance = (2 * trend(flat) - record.mean()).maximum(beside).clamp(0, 1)
-        value = reward.function(X)
-        return torch.lerp(value, worst.minimum(value), chance.view(X.shape[:-1]).to(value))
+        return (2 * trend(flat) - record.mean()).maximum(beside).clamp(0, 1).view(X.shape[:-1])
+
+    return chance
+
+
+def avoiding_failures(reward: Reward, chance: Function, reference: Tensor) -> Reward:
+    """The reward that is expected if a design may fail, and a failure is worth the worst."""
+    worst = reward.function(reference).amin(-1, keepdim=True)
+
+    def expected(X: Tensor) -> Tensor:
+        risk, value = chance(X), reward.function(X)
+        return torch.lerp(value, worst.minimum(value), risk.to(value))
 
     return Reward(expected, reward.q, reward.differentiable)

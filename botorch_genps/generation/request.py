@@ -1,13 +1,15 @@
 """One call for candidates: its arguments checked, and put into the prior's terms."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from .._utils import evenly
-from ..acquisition.reward import Reward, avoiding_failures
+from ..acquisition.draws import Function
+from ..acquisition.reward import Reward, avoiding_failures, failure_chance
 from ..designs.conditions import Conditions
 from ..models.observations import example_tensor, measured_designs
 from ..priors.base import Prior
@@ -74,6 +76,11 @@ class Request:
             max_distance=self.options.max_distance,
         )
 
+    @cached_property
+    def _failure_chance(self) -> Function:
+        reference = self.reference.to(self.failed)
+        return failure_chance(self.prior, self.failed, self.measured, reference)
+
     def admissible(self, X: Tensor) -> Tensor:
         """Those of the `n x d` designs that this call's rules would allow."""
         return X[self._screen()(X, from_table=True)[1]] if len(X) else X
@@ -83,8 +90,7 @@ class Request:
         rows, function = self.prior._space.rows, reward.function
         reward = replace(reward, function=lambda X: function(X.to(self.like)).to(rows))
         if len(self.failed):
-            reference = self.reference.to(rows)
-            reward = avoiding_failures(reward, self.prior, self.failed, self.measured, reference)
+            reward = avoiding_failures(reward, self._failure_chance, self.reference.to(rows))
         excluded = [self.pending, self.avoided, self.failed, self.designs("chosen", chosen)]
         history = History(torch.cat(excluded), self.measured, self.recent, replay)
         return search(reward, self._screen(), history, self.options).to(self.like)
